@@ -1,0 +1,1 @@
+"""Turn MLGO logs, flow simulations and binaries into training datasets, and load them."""

@@ -1,0 +1,65 @@
+"""The errors that sysmill raises on purpose. Each message gives the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Self
+
+
+class SysmillError(Exception):
+    """Base of them all. The command prints the message and exits with `exit_code`."""
+
+    exit_code = 1
+
+
+class Fault(SysmillError):
+    """The run failed through no fault of an input. Nothing is recorded against one."""
+
+
+class UsageError(SysmillError, ValueError):
+    """A wrong call or configuration. Nothing was started."""
+
+    exit_code = 2
+
+
+class Refused(SysmillError):
+    """The build finished, but its result looks wrong and was not published."""
+
+    exit_code = 3
+
+
+class Damaged(SysmillError):
+    """A file of a dataset is missing or is not what was written."""
+
+    exit_code = 4
+
+
+class Busy(SysmillError):
+    """Another build or gc holds the output."""
+
+    exit_code = 75
+
+
+class BadInput(SysmillError, ValueError):
+    """An input that cannot be used. The message has the place, the cause and the remedy.
+
+    `code` is a short stable word such as `truncated`. The caller adds the input's name.
+    """
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (self.code, str(self))
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    """Word the complaint about a name that is not among `known`.
+
+    >>> unknown("key", "input", ["inputs", "kind"])
+    "unknown key 'input'. Did you mean 'inputs'?"
+    """
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(str(name), choices, n=1):
+        return f"unknown {what} {name!r}. Did you mean {nearest[0]!r}?"
+    return f"unknown {what} {name!r}. Known: {', '.join(choices) or 'none'}."

@@ -1,0 +1,74 @@
+"""Inputs, and the two views that a kind has of them: while listing and while converting."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes: TypeAlias = NDArray[np.uint8]
+"""A file's content. Always contiguous and read-only, so a kernel compiles for one type."""
+
+
+class File(NamedTuple):
+    """A regular file or object that an `inputs` entry reaches."""
+
+    name: str
+    """Its path, URL or catalog URI, relative if its entry is. `/` separates folders."""
+    location: str
+    """Its absolute path or URL."""
+    size: int
+    stamp: str
+    """Differs whenever the content may have changed."""
+    real: str
+    """`location` with symbolic links resolved."""
+    below: str
+    """Its path below the entry: the folder, or for a glob or a file the last folder before any
+    wildcard."""
+    in_folder: bool
+    """Whether it was found by walking a folder, and not named or matched by a glob itself."""
+    link: bool = False
+    """A symbolic link that was not followed. Only kinds without `follows_links` see these."""
+
+
+class Input(NamedTuple):
+    """What is used whole or rejected whole."""
+
+    name: str
+    files: tuple[File, ...]
+    """Every file that converting may read. A change to any of them redoes the input."""
+    details: Any = None
+    """Whatever else the result depends on, such as a module's name, as plain JSON values."""
+
+
+class Listing(Protocol):
+    """What a table's `inputs` hold."""
+
+    counts: Counter[str]
+    """What was passed over while listing, by reason. It ends up in the table's `counts`."""
+
+    @property
+    def files(self) -> Sequence[File]:
+        """Every file reached, in name order."""
+
+    def beside(self, file: File, path: str) -> File | None:
+        """Return the file at `path`, which is absolute or starts at `file`'s folder, if any."""
+
+    def read(self, file: File) -> Bytes:
+        """Return a file's content."""
+
+
+class Job(Protocol):
+    """What a kind may use while it converts one input."""
+
+    schema: Any
+    """What `Kind.table_schema` gave for the table, or None outside a build."""
+    max_bytes: int
+    """The most that an input may hold once decompressed."""
+
+    def read(self, file: File) -> Bytes:
+        """Return the content of one of the input's files. Read each once: it is checksummed."""
+
+    def split_of(self, group: str) -> str:
+        """Return a group's split, which is the table's `split` option where that is set."""

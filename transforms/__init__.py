@@ -1,0 +1,1 @@
+"""PTransforms that also work in a pipeline of your own."""
