@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,21 @@ class Input(NamedTuple):
     """Every file that converting may read. A change to any of them redoes the input."""
     details: Any = None
     """Whatever else the result depends on, such as a module's name, as plain JSON values."""
+
+
+class Reject(NamedTuple):
+    """An input that was left out, and why."""
+
+    input: str
+    code: str
+    message: str
+
+
+def path_of(name: str) -> str:
+    """Return the part of a name that may hold labels: of a catalog URI, the path alone."""
+    if name.startswith(("benchmark://", "generator://")):
+        return unquote(urlsplit(name).path).lstrip("/")
+    return name
 
 
 class Listing(Protocol):

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
+from sysmill.core import clock
 from sysmill.core.source import cache_folder, source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-on_compile: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
-"""Entered while a kernel is loaded or compiled. A child sets it to stop its input's clock."""
 
 _compiling = threading.local()
 
@@ -66,8 +65,17 @@ def _one_process_at_a_time(folder: Path) -> Iterator[None]:
     _compiling.active = True
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with on_compile(), (folder / "lock").open("a") as lock:
+        with clock.off_the_clock(), (folder / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+            with event.install_listener("numba:compile", _CacheMisses()):
+                yield
     finally:
         _compiling.active = False
+
+
+class _CacheMisses(event.Listener):
+    def on_start(self, _: object) -> None:
+        clock.on_compile()
+
+    def on_end(self, _: object) -> None:
+        pass

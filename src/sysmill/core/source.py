@@ -14,9 +14,9 @@ def cache_folder() -> Path:
 
 
 @functools.cache
-def source_hash(subpackage: str) -> str:
-    """Return a hash of the Python files of a subpackage such as `mlgo`."""
-    root, digest = PACKAGE / subpackage, hashlib.sha256()
+def source_hash(folder: str | Path) -> str:
+    """Return a hash of the Python files in a folder. A relative one, such as `mlgo`, is ours."""
+    root, digest = PACKAGE / folder, hashlib.sha256()
     for path in sorted(root.rglob("*.py")):
         digest.update(path.relative_to(root).as_posix().encode() + b"\0")
         digest.update(hashlib.sha256(path.read_bytes()).digest())

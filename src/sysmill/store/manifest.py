@@ -1,0 +1,165 @@
+"""Manifests. A version of a dataset exists once its manifest does, and is never rewritten."""
+
+import fcntl
+import json
+import re
+from typing import IO, Any, TypedDict
+
+from sysmill.core.errors import Damaged, UsageError, unknown
+from sysmill.store.storage import Storage
+
+FORMAT = 1
+TABLE_WIDE = "all"
+"""The split of a file that is about its whole table."""
+
+_PATH = re.compile(r"manifests/(\d{8})\.json")
+_TABLE_FILE = re.compile(r"tables(/\w[\w.-]*){3}")
+
+
+class FileEntry(TypedDict):
+    path: str
+    part: str
+    split: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+class RejectEntry(TypedDict):
+    input: str
+    code: str
+    message: str
+
+
+class TableEntry(TypedDict):
+    kind: str
+    options: dict[str, Any]
+    schema: Any
+    inputs: int
+    rows: int
+    counts: dict[str, int]
+    recipe: str
+    source: str
+    files: list[FileEntry]
+    rejects: list[RejectEntry]
+
+
+class Manifest(TypedDict):
+    format: int
+    version: int
+    libraries: dict[str, str]
+    splits: dict[str, float]
+    tables: dict[str, TableEntry]
+
+
+def manifest_path(version: int) -> str:
+    return f"manifests/{version:08d}.json"
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    return json.dumps(manifest, sort_keys=True, indent=1).encode() + b"\n"
+
+
+def list_versions(storage: Storage) -> list[int]:
+    """Return the versions that exist, oldest first."""
+    matches = map(_PATH.fullmatch, storage.list("manifests"))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def newest_manifest(storage: Storage) -> Manifest | None:
+    versions = list_versions(storage)
+    return read_manifest(storage, versions[-1]) if versions else None
+
+
+def read_manifest(storage: Storage, version: int | None = None) -> Manifest:
+    """Return a version's manifest, by default the newest's."""
+    if version is None:
+        version = max(list_versions(storage), default=1)
+    path = manifest_path(version)
+    try:
+        manifest: Manifest = json.loads(storage.read(path))
+        if manifest["format"] > FORMAT:
+            raise UsageError(
+                f"{storage.url(path)} has format {manifest['format']}, and this sysmill reads "
+                f"up to format {FORMAT}. Upgrade sysmill."
+            )
+        _check_shape(manifest)
+    except (FileNotFoundError, NotADirectoryError):
+        raise _no_such_version(storage, version) from None
+    except UsageError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise Damaged(
+            f"{storage.url(path)} is not a whole manifest ({error}). Delete it and build again."
+        ) from error
+    return manifest
+
+
+def hold_version(storage: Storage, version: int) -> IO[bytes] | None:
+    """Keep gc off a version in a folder until the file returned is closed.
+
+    An object store has no locks. There gc keeps a version for a day after the next appears.
+    """
+    if not storage.is_local:
+        return None
+    try:
+        file = open(storage.url(manifest_path(version)), "rb")  # noqa: SIM115
+    except FileNotFoundError:
+        raise _no_such_version(storage, version) from None
+    fcntl.flock(file, fcntl.LOCK_SH)
+    if not storage.stat(manifest_path(version)):  # gc held it while we waited
+        file.close()
+        raise _no_such_version(storage, version)
+    return file
+
+
+def table_entry(manifest: Manifest, name: str) -> TableEntry:
+    if name not in manifest["tables"]:
+        raise UsageError(unknown("table", name, manifest["tables"]))
+    return manifest["tables"][name]
+
+
+def rows_by_split(table: TableEntry) -> dict[str, int]:
+    """Return the rows of each split that has any."""
+    rows: dict[str, int] = {}
+    for file in table["files"]:
+        if file["part"] == "index":
+            rows[file["split"]] = rows.get(file["split"], 0) + file["rows"]
+    return rows
+
+
+def inputs_with_rows(storage: Storage, table: TableEntry) -> set[str]:
+    """Return the names of the inputs that a table has rows from. This reads its whole index."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    names: set[str] = set()
+    for file in table["files"]:
+        if file["part"] == "index":
+            index = pq.ParquetFile(pa.BufferReader(storage.read(file["path"])))
+            names.update(index.read(["input"])["input"].unique().to_pylist())
+    return names
+
+
+def _check_shape(manifest: Manifest) -> None:
+    _require_keys(manifest, Manifest)
+    for table in manifest["tables"].values():
+        _require_keys(table, TableEntry)
+        for file in table["files"]:
+            _require_keys(file, FileEntry)
+            if not _TABLE_FILE.fullmatch(file["path"]):
+                raise ValueError(f"{file['path']!r} is not a path inside the dataset")
+
+
+def _require_keys(value: Any, shape: Any) -> None:
+    if missing := shape.__required_keys__ - value.keys():
+        raise ValueError(f"{min(missing)!r} is missing")
+
+
+def _no_such_version(storage: Storage, version: int) -> UsageError:
+    if versions := list_versions(storage):
+        known = ", ".join(map(str, versions))
+        return UsageError(f"{storage.location} has no version {version}. It has: {known}.")
+    return UsageError(
+        f"{storage.location} holds no dataset. Give the `output` of a finished `sysmill build`."
+    )
