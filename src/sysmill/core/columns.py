@@ -1,0 +1,110 @@
+"""Random access to the numeric columns of a Parquet part.
+
+Parquet decodes a whole page to give one row. So each file is decoded once into the cache, under
+its checksum, and mapped from there: a shuffle then reads only the rows that it draws.
+
+A cached file holds, for each column, its values and then, if rows vary in length, `rows + 1`
+offsets. It ends with the position of each of these arrays, and its own size. All are int64.
+"""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sysmill.core.inputs import Bytes
+from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, cache_entry, map_file
+from sysmill.core.memory import gather
+
+_ALIGNMENT = 64
+
+
+class Columns:
+    """Some columns of a part, each given by the `Spec` of one row.
+
+    `Spec(np.int64, ())` is a number, `Spec(np.float32, (400,))` a fixed-size list, and
+    `Spec(np.float32, (None, 1000))` a list of those. A null number becomes NaN or -1.
+    """
+
+    def __init__(self, files: PartFiles, specs: Mapping[str, Spec]) -> None:
+        self._files = files
+        self._specs = {name: Spec(np.dtype(dtype), shape) for name, (dtype, shape) in specs.items()}
+        self._slots = {name: 2 * number for number, name in enumerate(specs)}
+        self._maps: list[Bytes] = []
+        self._starts = PerFile(len(files), 2 * len(specs), self._open)
+
+    def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
+        """Return a copy of each column at `rows`: stacked, or concatenated if lengths vary."""
+        located, taken = self._files.locate(rows), {}
+        for name, (dtype, shape) in self._specs.items():
+            addresses, lengths = self._find(name, *located)
+            item = [size for size in shape if size is not None]
+            taken[name] = np.empty((lengths.sum(), *item), dtype)
+            sizes = lengths * (math.prod(item) * dtype.itemsize)
+            gather(addresses, sizes, taken[name].reshape(-1).view(np.uint8))
+        return taken
+
+    def find(self, name: str, rows: Rows) -> tuple[Rows, Rows]:
+        """For a kernel, return the address of each row's values and the length of its `None`."""
+        return self._find(name, *self._files.locate(rows))
+
+    def _find(self, name: str, files: Rows, within: Rows) -> tuple[Rows, Rows]:
+        (dtype, shape), slot = self._specs[name], self._slots[name]
+        starts = self._starts.covering(files)
+        item_bytes = math.prod(size for size in shape if size is not None) * dtype.itemsize
+        if None not in shape:
+            return starts[files, slot] + within * item_bytes, np.ones(len(files), np.int64)
+        bounds = np.empty((len(files), 2), np.int64)
+        sizes = np.full(len(files), 16, np.int64)
+        gather(starts[files, slot + 1] + 8 * within, sizes, bounds.reshape(-1).view(np.uint8))
+        return starts[files, slot] + bounds[:, 0] * item_bytes, bounds[:, 1] - bounds[:, 0]
+
+    def _open(self, file: int) -> list[int]:
+        shard = self._files.shards[file]
+        layout = hashlib.sha256(repr(list(self._specs.items())).encode()).hexdigest()[:16]
+        path = self._files.cache / "columns" / f"{shard.sha256}-{layout}"
+        content = map_file(path) if path.exists() else None
+        if content is None or content[-8:].tobytes() != np.int64(len(content)).tobytes():
+            with cache_entry(path) as sink:
+                self._decode(file, sink)
+            content = map_file(path)
+        self._maps.append(content)
+        positions = content[-8 * (2 * len(self._specs) + 1) : -8].view(np.int64)
+        return (content.ctypes.data + positions).tolist()
+
+    def _decode(self, file: int, sink: BinaryIO) -> None:
+        parquet, positions = self._files.parquet(file), []
+        for name, (dtype, shape) in self._specs.items():
+            positions.append(_aligned(sink))
+            first, lengths = sink.tell(), [np.zeros(1, np.int64)]
+            for group in range(parquet.num_row_groups):
+                for chunk in parquet.read_row_group(group, [name], use_threads=False)[0].chunks:
+                    if None in shape:
+                        lengths.append(np.diff(chunk.offsets.to_numpy()))
+                    sink.write(_flat_values(chunk, dtype).data)
+            offsets = np.concatenate(lengths).cumsum()
+            items = offsets[-1] if None in shape else self._files.shards[file].rows
+            expected = items * math.prod(size for size in shape if size) * dtype.itemsize
+            if sink.tell() - first != expected:
+                raise self._files.damaged(file, f"column {name!r} is not of shape {shape}")
+            positions.append(_aligned(sink))
+            sink.write(offsets.data)
+        size = _aligned(sink) + 8 * (len(positions) + 1)
+        sink.write(np.array([*positions, size], np.int64).data)
+
+
+def _flat_values(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    while pa.types.is_nested(values.type):
+        values = values.flatten()
+    if values.null_count:
+        values = values.fill_null(np.nan if dtype.kind == "f" else -1)
+    return np.ascontiguousarray(values.to_numpy(zero_copy_only=False), dtype)
+
+
+def _aligned(sink: BinaryIO) -> int:
+    sink.write(bytes(-sink.tell() % _ALIGNMENT))
+    return sink.tell()

@@ -1,0 +1,79 @@
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from sysmill.core.columns import Columns
+from sysmill.core.errors import Damaged
+from sysmill.core.mapped import PartFiles, Shard, Spec
+
+SPECS = {
+    "count": Spec(np.int64, ()),
+    "time": Spec(np.float64, ()),
+    "pair": Spec(np.float32, (2,)),
+    "pairs": Spec(np.float32, (None, 2)),
+}
+
+
+def rows_from(first, count):
+    numbers, pair = range(first, first + count), pa.list_(pa.float32(), 2)
+    return pa.table(
+        {
+            "count": pa.array([n if n % 5 else None for n in numbers], pa.int64()),
+            "time": pa.array([n / 2 if n % 7 else None for n in numbers], pa.float64()),
+            "pair": pa.array([[n, -n] for n in numbers], pair),
+            "pairs": pa.array([[[n, k] for k in range(n % 4)] for n in numbers], pa.list_(pair)),
+        }
+    )
+
+
+def write_part(folder, counts):
+    shards = []
+    for number, count in enumerate(counts):
+        path = folder / f"{number}.parquet"
+        pq.write_table(rows_from(sum(counts[:number]), count), path, row_group_size=8)
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        shards.append(Shard(str(path), "train", count, path.stat().st_size, digest))
+    return lambda: PartFiles(shards, lambda shard: Path(shard.location), folder / "cache")
+
+
+def test_columns_give_what_arrow_takes(tmp_path):
+    files = write_part(tmp_path, [30, 1, 0, 19])
+    rows = np.random.default_rng(0).integers(0, 50, 200)
+    expected = rows_from(0, 50).take(rows).to_pydict()
+    taken = Columns(files(), SPECS).take(rows)
+    assert taken["count"].tolist() == [-1 if n is None else n for n in expected["count"]]
+    np.testing.assert_array_equal(taken["time"], np.array(expected["time"], float))
+    assert taken["pair"].tolist() == expected["pair"]
+    assert taken["pairs"].tolist() == [pair for pairs in expected["pairs"] for pair in pairs]
+    assert Columns(files(), SPECS).take(rows[:0])["pairs"].shape == (0, 2)
+
+
+def test_a_cut_copy_in_the_cache_is_made_again(tmp_path):
+    files, rows = write_part(tmp_path, [30]), np.arange(30)
+    before = Columns(files(), SPECS).take(rows)["pairs"]
+    (cached,) = (tmp_path / "cache/columns").iterdir()
+    os.truncate(cached, 100)
+    np.testing.assert_array_equal(Columns(files(), SPECS).take(rows)["pairs"], before)
+
+
+def test_a_changed_file_never_enters_the_cache(tmp_path):
+    files = write_part(tmp_path, [30])
+    content = bytearray((tmp_path / "0.parquet").read_bytes())
+    content[50] ^= 1
+    (tmp_path / "0.parquet").write_bytes(content)
+    with pytest.raises(Damaged, match=r"0\.parquet: its checksum.*sysmill verify"):
+        Columns(files(), SPECS).take(np.arange(3))
+    assert not list((tmp_path / "cache/columns").iterdir())
+
+
+def test_maps_hold_no_file_descriptors(tmp_path):
+    files = write_part(tmp_path, [1] * 50)()
+    before = len(os.listdir("/dev/fd"))
+    assert files.addresses(np.arange(50)).all()
+    assert len(os.listdir("/dev/fd")) <= before
+    assert files.content(49)[:4].tobytes() == b"PAR1"
