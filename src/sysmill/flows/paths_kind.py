@@ -1,0 +1,92 @@
+"""The `flow-paths` kind: m3's simulation folders to its model's inputs and targets."""
+
+import functools
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from sysmill.core.inputs import Input, Job, Listing
+from sysmill.core.kind import Converted, Kind
+from sysmill.core.parts import ParquetPart
+from sysmill.flows import folders
+from sysmill.flows.options import PathOptions
+from sysmill.flows.records import PathSample
+
+N_PARAMS = 19
+
+
+class FlowPaths(Kind[PathOptions]):
+    """One input is a workload folder, and one row is an ns-3 run of that workload."""
+
+    options_type = PathOptions
+
+    def find_inputs(self, listing: Listing) -> list[Input]:
+        return folders.find_workloads(listing, self.options.require_complete)
+
+    def cost(self, item: Input) -> float:
+        slow = any(file.name.endswith((".txt", folders.ARRIVALS)) for file in item.files)
+        return 1 / 8 if slow else 1 / 64
+
+    def table_schema(self, inputs: Sequence[Input], listing: Listing) -> dict[str, int]:
+        return self._widths()
+
+    def warm_up(self) -> None:
+        importlib.import_module("sysmill.flows.paths_rows")
+
+    def parts(self) -> Mapping[str, ParquetPart]:
+        return self._parts
+
+    def convert(self, item: Input, job: Job) -> Converted:
+        from sysmill.flows.paths_rows import convert_workload
+
+        schemas = {name: part.schema for name, part in self._parts.items()}
+        return convert_workload(item, job, self.options, schemas)
+
+    def records(self, converted: Converted) -> Iterator[PathSample]:
+        from sysmill.flows.paths_rows import path_samples
+
+        for piece in converted.pieces:
+            yield from path_samples(piece)
+
+    def _widths(self) -> dict[str, int]:
+        return {
+            "params": N_PARAMS,
+            "size_buckets": len(self.options.input_edges) + 1,
+            "target_buckets": len(self.options.target_edges) + 1,
+            "percentiles": len(self.options.percentiles),
+        }
+
+    @functools.cached_property
+    def _parts(self) -> dict[str, ParquetPart]:
+        import pyarrow as pa
+
+        n_params, n_buckets, n_targets, n_percentiles = self._widths().values()
+        text, integer, real = pa.string(), pa.int64(), pa.float32()
+        data = {
+            **dict.fromkeys(["input", "workload", "sample"], text),
+            "params": pa.list_(real, n_params),
+            "target": pa.list_(real, n_targets * n_percentiles),
+            "target_counts": pa.list_(integer, n_targets),
+        }
+        workloads = {
+            **dict.fromkeys(["input", "workload"], text),
+            **dict.fromkeys(["n_hosts", "n_flows"], integer),
+            "link_rate": pa.float64(),
+            "flowsim": text,
+            "maps": pa.list_(pa.list_(real, n_buckets * n_percentiles)),
+            "counts": pa.list_(pa.list_(integer, n_buckets)),
+        }
+        index = {
+            **dict.fromkeys(["input", "group", "split", "sample"], text),
+            **dict.fromkeys(["n_hosts", "n_flows", "n_unfinished", "n_foreground"], integer),
+        }
+
+        def parquet(columns: Mapping[str, pa.DataType], slowdowns: str) -> ParquetPart:
+            # Neighbouring percentiles share their high bytes, which compress once set apart.
+            settings = {"use_dictionary": False, "use_byte_stream_split": [slowdowns]}
+            return ParquetPart(pa.schema(columns), {"compression": "zstd", **settings})
+
+        return {
+            "data": parquet(data, "target.list.element"),
+            "workloads": parquet(workloads, "maps.list.element.list.element"),
+            "index": ParquetPart(pa.schema(index)),
+        }

@@ -1,0 +1,99 @@
+"""The rows that one workload adds to a `flow-paths` table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sysmill.core.errors import BadInput
+from sysmill.core.inputs import Input, Job
+from sysmill.core.kind import Converted, Piece
+from sysmill.flows.maps import Mapper
+from sysmill.flows.options import PathOptions
+from sysmill.flows.records import PathSample
+from sysmill.flows.workload import Folder
+
+
+def convert_workload(
+    item: Input, job: Job, options: PathOptions, schemas: dict[str, pa.Schema]
+) -> Converted:
+    """Return the rows of one workload folder."""
+    folder = Folder(item, job)
+    workload = folder.workload(options)
+    mapper, n_flows = Mapper(workload, options), len(workload.sizes)
+    params, targets, unfinished, foreground = [], [], [], []
+    for sample in folder.samples:
+        params.append(_model_params(folder.settings(sample), workload.n_hosts))
+        run = folder.run(sample, workload)
+        target, n_foreground = mapper.target_map(run)
+        targets.append(target)
+        foreground.append(n_foreground)
+        unfinished.append(n_flows - len(run.ids))
+        if unfinished[-1] / n_flows > options.max_unfinished:
+            raise BadInput(
+                "unfinished",
+                f"{sample.results[0]}: {unfinished[-1]} of {n_flows} flows never finished, and "
+                f"max_unfinished is {options.max_unfinished:g}. The slowest flows are missing "
+                "from such a run. Simulate for longer, or exclude the sample.",
+            )
+    maps, split = mapper.input_maps(), job.split_of(folder.name)
+
+    shared = {
+        "input": item.name,
+        "group": folder.name,
+        "workload": folder.name,
+        "split": split,
+        "n_hosts": workload.n_hosts,
+        "n_flows": n_flows,
+    }
+    per_sample = {name: [value] * len(targets) for name, value in shared.items()} | {
+        "sample": [sample.tag for sample in folder.samples],
+        "params": _rows(np.array(params, np.float32)),
+        "target": _rows([target.slowdowns for target in targets]),
+        "target_counts": _rows([target.counts for target in targets]),
+        "n_unfinished": unfinished,
+        "n_foreground": foreground,
+    }
+    all_maps = pa.array([0, len(maps)], pa.int32())
+    per_workload = {name: [value] for name, value in shared.items()} | {
+        "link_rate": [workload.link_rate],
+        "flowsim": [workload.fluid_source],
+        "maps": pa.ListArray.from_arrays(all_maps, _rows([one.slowdowns for one in maps])),
+        "counts": pa.ListArray.from_arrays(all_maps, _rows([one.counts for one in maps])),
+    }
+    parts = {
+        part: pa.table(per_workload if part == "workloads" else per_sample, schema)
+        for part, schema in schemas.items()
+    }
+    counts = {
+        "unfinished_flows": sum(unfinished),
+        "flowsim_runs": int(workload.fluid_source == "computed"),
+    }
+    return Converted([Piece(split, parts)], counts)
+
+
+def path_samples(piece: Piece) -> Iterator[PathSample]:
+    """Return the rows of one workload as records."""
+    data, workload = piece.parts["data"], piece.parts["workloads"]
+    shared = workload.select(["workload", "link_rate", "flowsim"]).to_pylist()[0]
+    shared |= {name: _matrix(workload[name][0].values) for name in ("maps", "counts")}
+    arrays = {name: _matrix(data[name].chunk(0)) for name in ("params", "target", "target_counts")}
+    for row, line in enumerate(piece.parts["index"].drop_columns("split").to_pylist()):
+        yield PathSample(**line, **shared, **{name: array[row] for name, array in arrays.items()})
+
+
+def _model_params(settings: list[float], n_hosts: int) -> list[float]:
+    """Return the 19 numbers by which m3's model knows a path and its network configuration."""
+    hosts = [n_hosts == 3, n_hosts == 5, n_hosts == 7]
+    bdp_packets, pfc_off = 2.5 * (n_hosts - 1), settings[3] != 1
+    return [*hosts, bdp_packets, *settings[1:4], pfc_off, *settings[4:]]
+
+
+def _rows(rows: Sequence[NDArray[Any]] | NDArray[Any]) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(np.ravel(rows), len(rows[0]))
+
+
+def _matrix(rows: pa.FixedSizeListArray) -> NDArray[Any]:
+    return rows.flatten().to_numpy().reshape(len(rows), -1)

@@ -1,0 +1,26 @@
+"""The elements that the flow transforms emit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class PathSample(NamedTuple):
+    """One ns-3 run of a workload: a row of `data` with its rows of `workloads` and `index`."""
+
+    input: str
+    group: str
+    workload: str
+    sample: str
+    params: NDArray[np.float32]
+    target: NDArray[np.float32]
+    target_counts: NDArray[np.int64]
+    n_hosts: int
+    n_flows: int
+    n_unfinished: int
+    n_foreground: int
+    link_rate: float
+    flowsim: str
+    maps: NDArray[np.float32]
+    counts: NDArray[np.int64]
