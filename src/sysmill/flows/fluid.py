@@ -127,7 +127,7 @@ def _run(
 ) -> None:
     # The time is `latest + since`. Counting from the latest arrival keeps it precise in long runs.
     latest, since = arrivals[0], 0.0
-    arrived = n_busy = np.int64(0)
+    arrived = n_busy = int(np.int64(0))  # a literal would compile the subkernels twice
     while arrived < len(sizes) or n_busy > 0:
         step, first = math.inf, 0
         for slot in range(n_busy):
@@ -218,7 +218,7 @@ def _settle(heaps: NDArray[np.void], start: int, hole: int, due: float, flow: in
 @subkernel
 def _pop(heaps: NDArray[np.void], start: int, left: int) -> None:
     """Remove the top of the heap at `start`, which then has `left` entries."""
-    hole = np.int64(0)
+    hole = int(np.int64(0))
     while 2 * hole + 2 < left:
         child = 2 * hole + 1
         child += heaps[start + child + 1]["due"] < heaps[start + child]["due"]

@@ -39,7 +39,7 @@ def parse_integer_lines(
         raise BadInput(
             "truncated",
             f"{prefix}line {first_line + n_lines}: it has no newline, so its last number may be "
-            "cut. The simulator was probably stopped. Run it again, or complete or delete the line.",
+            "cut. The simulator was probably stopped. Run it again, or end or delete the line.",
         )
     # A line that parses has two bytes or more for each field, and the next may fail halfway.
     table = np.empty((len(fields) + 1, min(n_lines, len(text) // (2 * len(fields)) + 1)), np.int64)
@@ -77,7 +77,7 @@ def _parse(
             if is_hex[field]:
                 start = at
                 while _HEX_DIGITS[text[at]] < 16:
-                    value = value << 4 | np.int64(_HEX_DIGITS[text[at]])
+                    value = value << 4 | _HEX_DIGITS[text[at]]
                     at += one
                 fits = at - start == 8
             else:
@@ -86,15 +86,15 @@ def _parse(
                     at += one
                 start = at
                 while np.uint8(text[at] - _ZERO) < 10:
-                    value = value * 10 + np.int64(text[at] & 15)
+                    value = value * 10 + (text[at] & 15)
                     at += one
                 fits = (at > start) & (at - start <= 18)
             if not fits or text[at] > _SPACE:
-                return row, np.int64(line_start), line
+                return row, int(np.int64(line_start)), line
             table[field, row] = sign * value
             field += 1
         if text[at] != _NEWLINE or 0 < field < n_fields:
-            return row, np.int64(line_start), line
+            return row, int(np.int64(line_start)), line
         if field:
             table[n_fields, row] = line
             row += 1

@@ -124,7 +124,7 @@ def _fluid_keys(
     # Trained models depend on these exact values: keep the order of the arithmetic.
     last = n_hosts - 1
     for flow in range(len(sizes)):
-        src, dst = np.int64(ends[2 * flow]), np.int64(ends[2 * flow + 1])
+        src, dst = ends[2 * flow], ends[2 * flow + 1]
         fore = np.int64((src == 0) & (dst == last))
         inner = np.int64((src != 0) & (dst != last))
         hops = dst - src + (1 - fore) + inner
@@ -150,7 +150,7 @@ def _select(keys: NDArray[np.uint64], number: int, chosen: NDArray[np.uint64]) -
         count += np.uint64(
             (key >> _FIRST_MAP_SHIFT & _MAP_MASK <= number) & (number < key & _MAP_MASK)
         )
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @kernel
@@ -175,10 +175,10 @@ def _target_keys(
         keys[count] = position << 8 | bucket
         count += np.uint64(bucket != _BACKGROUND)
     for index in range(np.int64(count)):
-        position = np.int64(keys[index]) >> 8
+        position = int(np.int64(keys[index] >> 8))
         if fct[position] < 0:
             return _NEGATIVE, position
         if ideal[position] <= 0:
             return _NO_IDEAL, position
-        keys[index] = _key(np.uint8(keys[index]), fct[position] / ideal[position])
-    return _FINE, np.int64(count)
+        keys[index] = _key(keys[index] & 0xFF, fct[position] / ideal[position])
+    return _FINE, int(np.int64(count))

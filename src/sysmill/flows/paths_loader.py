@@ -51,14 +51,17 @@ class Paths(Loader):
         counts, _ = self._workloads.find("counts", workloads)
         offsets = np.zeros(len(rows) + 1, np.int64)
         n_maps.cumsum(out=offsets[1:])
-        arrays = {
+        arrays: Batch = {
             "features": np.empty((offsets[-1], self._map_width + self._n_params), np.float32),
             "feature_weights": np.empty((offsets[-1], self._map_width)),
             "target": np.empty((len(rows), self._target_width), np.float32),
             "target_weights": np.empty((len(rows), self._target_width), np.float32),
         }
-        own = [self._samples.find(name, rows)[0] for name in ("params", "target", "target_counts")]
-        _fill(maps, counts, *own, offsets, self._n_percentiles, *arrays.values())
+        params, targets, target_counts = (
+            self._samples.find(name, rows)[0] for name in ("params", "target", "target_counts")
+        )
+        addresses = maps, counts, params, targets, target_counts
+        _fill(*addresses, offsets, self._n_percentiles, *arrays.values())
         names = {key: values[rows].tolist() for key, values in self._names.items()}
         return {**arrays, "offsets": offsets, **names}
 

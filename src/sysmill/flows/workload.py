@@ -165,7 +165,7 @@ def _first_line_of_numbers(name: str, content: Bytes) -> NDArray[np.float64]:
     except ValueError:
         raise BadInput(
             "malformed",
-            f"{name}: line 1: expected {N_SETTINGS} numbers between spaces, but found {line[:120]!r}.",
+            f"{name}: line 1: expected {N_SETTINGS} numbers, but found {line[:120]!r}.",
         ) from None
 
 
