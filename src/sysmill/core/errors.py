@@ -1,6 +1,8 @@
 """The errors that sysmill raises on purpose. Each message gives the cause and the remedy."""
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
 from typing import Self
 
@@ -51,6 +53,21 @@ class BadInput(SysmillError, ValueError):
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.code, str(self))
+
+
+def describe(error: BaseException) -> str:
+    """Return the cause of a fault in one line."""
+    if isinstance(error, SysmillError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}{error.strerror or error}"
+    if isinstance(error, ImportError):
+        return f"{error}. Install sysmill with its dependencies wherever it runs."
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = " ".join(str(error).split())
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return f"{type(error).__name__}: {cause} (at {place}; this is a bug in sysmill)"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -22,7 +22,10 @@ class Piece(NamedTuple):
 
     split: str
     parts: Mapping[str, Any]
-    """For each part, what its writer takes. `index` is an Arrow table with a line for each row."""
+    """What each part's writer takes. `index` is an Arrow table with a line for each row.
+
+    A working part may be left out.
+    """
 
 
 class Converted(NamedTuple):
@@ -90,7 +93,9 @@ class Kind(ABC, Generic[Options]):
         """Return the names of the parts that `finish` makes."""
         return ()
 
-    def finish(self, shards: Callable[[str, str], Iterator[Bytes]]) -> Mapping[str, Any]:
+    def finish(
+        self, shards: Callable[[str, str], Iterator[Bytes]], schema: Any
+    ) -> Mapping[str, Any]:
         """Return what to write for each table-wide part. `shards(part, split)` reads files."""
         return {}
 

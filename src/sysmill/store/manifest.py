@@ -11,6 +11,8 @@ from sysmill.store.storage import Storage
 FORMAT = 1
 TABLE_WIDE = "all"
 """The split of a file that is about its whole table."""
+REFUSED = "refused.json"
+"""Why the last build published nothing. It stays until a build succeeds."""
 
 _PATH = re.compile(r"manifests/(\d{8})\.json")
 _TABLE_FILE = re.compile(r"tables(/\w[\w.-]*){3}")

@@ -1,0 +1,71 @@
+"""Deleting what only older versions use."""
+
+import contextlib
+import fcntl
+import time
+from itertools import pairwise
+from typing import NamedTuple
+
+from sysmill.core.errors import Fault
+from sysmill.store.manifest import list_versions, manifest_path, read_manifest
+from sysmill.store.receipts import read_receipt
+from sysmill.store.runs import HOUR_S, MARKER_ALIVE_S, hold_for_gc
+from sysmill.store.storage import Storage, in_parallel
+
+READERS_GRACE_S = 24 * HOUR_S
+FILES_PER_STEP = 1000
+
+
+class Collected(NamedTuple):
+    kept: list[int]
+    in_use: list[int]
+    """The versions that are kept only because a reader may have them open."""
+    deleted: list[int]
+    files: int
+    bytes: int
+
+
+def collect(storage: Storage, keep: int) -> Collected:
+    """Keep the newest `keep` versions and any in use. Delete all that they do not need."""
+    read_manifest(storage)  # nothing is locked or deleted in a folder that is no dataset of ours
+    with hold_for_gc(storage):
+        started, versions = time.monotonic(), list_versions(storage)
+        old = list(pairwise(versions))[: max(len(versions) - keep, 0)]
+        deleted = [version for version, successor in old if _retire(storage, version, successor)]
+        kept = [version for version in versions if version not in deleted]
+
+        tables = (t for version in kept for t in read_manifest(storage, version)["tables"].values())
+        needed = {file["path"] for table in tables for file in table["files"]}
+        unused = {path: stat for path, stat in storage.list("tables").items() if path not in needed}
+        doomed = [*_stale_receipts(storage, needed), *unused]
+        for start in range(0, len(doomed), FILES_PER_STEP):
+            if not storage.is_local and time.monotonic() - started > MARKER_ALIVE_S / 2:
+                raise Fault("gc stopped after 30 minutes, so that builds can go on. Run it again.")
+            storage.delete(doomed[start : start + FILES_PER_STEP])
+    size = sum(stat.size for stat in unused.values())
+    return Collected(kept, kept[:-keep], deleted, len(unused), size)
+
+
+def _retire(storage: Storage, version: int, successor: int) -> bool:
+    """Delete a manifest unless a reader may be using it."""
+    path = manifest_path(version)
+    if storage.is_local:
+        with contextlib.suppress(BlockingIOError), open(storage.url(path), "rb") as manifest:
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            storage.delete([path])
+            return True
+    elif (stat := storage.stat(manifest_path(successor))) and (
+        time.time() - stat.modified > READERS_GRACE_S
+    ):
+        storage.delete([path])
+        return True
+    return False
+
+
+def _stale_receipts(storage: Storage, needed: set[str]) -> list[str]:
+    def is_stale(path: str) -> bool:
+        receipt = read_receipt(storage, path.removeprefix("receipts/").removesuffix(".json"))
+        return not receipt or any(f["path"] not in needed for f in receipt["summary"]["files"])
+
+    paths = list(storage.list("receipts"))
+    return [path for path, stale in zip(paths, in_parallel(is_stale, paths), strict=True) if stale]

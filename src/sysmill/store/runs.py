@@ -1,0 +1,118 @@
+"""Keeping builds and gc out of each other's way.
+
+A folder has a lock. An object store has none: a build writes its plan and gc a marker, each then
+looks for the other, and whichever finds the other alive withdraws.
+"""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+
+from sysmill.core.errors import Busy, UsageError, unknown
+from sysmill.store.folder import FolderStorage
+from sysmill.store.storage import Stat, Storage
+
+HOUR_S = 3600
+COMMIT_WITHIN_S = 48 * HOUR_S
+PLAN_ALIVE_S = 72 * HOUR_S
+MARKER_ALIVE_S = HOUR_S
+MARKER = "runs/gc-"
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+
+
+@contextlib.contextmanager
+def lock_folder(storage: Storage) -> Iterator[None]:
+    """Hold a local output, and clear away what dead runs left. An object store is left alone."""
+    if not isinstance(storage, FolderStorage):
+        yield
+        return
+    _make_output(storage)
+    with (storage.root / "lock").open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Busy(f"another build or gc holds {storage.location}. Try again later.") from None
+        for run in _unfinished(storage.list("runs"), COMMIT_WITHIN_S):
+            if storage.read_json(f"runs/{run}/plan.json")["detached"]:
+                raise _held_by(storage, run)
+        for folder in ("runs", "tmp"):
+            shutil.rmtree(storage.root / folder, ignore_errors=True)
+        yield
+
+
+def give_way_to_gc(storage: Storage, run: str) -> None:
+    """Withdraw a build, whose plan is written, if a gc is at work."""
+    files = storage.list("runs")
+    if any(p.startswith(MARKER) and _age(stat) < MARKER_ALIVE_S for p, stat in files.items()):
+        abandon(storage, run)
+        raise Busy(f"gc is at work in {storage.location}. Try again later.")
+
+
+@contextlib.contextmanager
+def hold_for_gc(storage: Storage) -> Iterator[None]:
+    """Keep builds off the output, and remove dead runs."""
+    with lock_folder(storage):
+        marker = MARKER + new_run_id()
+        storage.put(marker, b"gc")
+        try:
+            files = storage.list("runs")
+            for run in _unfinished(files, PLAN_ALIVE_S):
+                raise _held_by(storage, run)
+            markers = {path for path in files if path.startswith(MARKER)}
+            live = {path for path in markers if _age(files[path]) < MARKER_ALIVE_S}
+            storage.delete(files.keys() - live)
+            yield
+        finally:
+            storage.delete([marker])
+
+
+def abandon(storage: Storage, run: str) -> None:
+    """End a run. Without its plan it can publish nothing."""
+    files = storage.list("runs")
+    if f"runs/{run}/plan.json" not in files:
+        raise UsageError(unknown("run", run, _unfinished(files, float("inf"))))
+    storage.delete([f"runs/{run}/plan.json"])
+    storage.delete(path for path in files if path.startswith(f"runs/{run}/"))
+
+
+def _make_output(storage: FolderStorage) -> None:
+    root = storage.root
+    if not root.parent.is_dir():
+        raise UsageError(
+            f"the output's parent folder {root.parent} does not exist. Make it, or mount its disk."
+        )
+    if root.exists() and not root.is_dir():
+        raise UsageError(f"the output {root} is a file. Name a folder.")
+    storage.make_folder(root)
+    # Builds empty tmp/ and runs/, so a folder that has other uses must never become an output.
+    names = {name for name in os.listdir(root) if not name.startswith((".", "lost+found"))}
+    if names and names.isdisjoint({"lock", "manifests"}):
+        raise UsageError(
+            f"the output {root} holds other files, such as {min(names)!r}. "
+            "Name a new or empty folder."
+        )
+
+
+def _unfinished(files: dict[str, Stat], alive_s: float) -> Iterator[str]:
+    for path, stat in files.items():
+        folder, _, name = path.rpartition("/")
+        if name == "plan.json" and f"{folder}/result.json" not in files and _age(stat) < alive_s:
+            yield folder.removeprefix("runs/")
+
+
+def _age(stat: Stat) -> float:
+    return time.time() - stat.modified
+
+
+def _held_by(storage: Storage, run: str) -> Busy:
+    return Busy(
+        f"run {run} has not finished with {storage.location}. Try again later, or if it is dead: "
+        f"sysmill gc {storage.location} --abandon {run}"
+    )

@@ -1,0 +1,25 @@
+"""Reading a `mill.toml`, from a folder or an object store."""
+
+import tomllib
+from typing import Any
+
+from sysmill.core.errors import UsageError
+from sysmill.store.storage import open_parent
+
+
+def read_settings(location: str) -> tuple[dict[str, Any], str]:
+    """Return the file's values, and the folder at which its relative paths start."""
+    storage, name = open_parent(location)
+    try:
+        return tomllib.loads(storage.read(name).decode("utf-8-sig")), storage.location
+    except (FileNotFoundError, NotADirectoryError):
+        advice = "`sysmill demo` writes one to start from."
+        raise UsageError(f"{location}: there is no such configuration file. {advice}") from None
+    except IsADirectoryError:
+        raise UsageError(f"{location} is a folder. Name the mill.toml in it.") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(
+            f"{location}: byte {error.start} is not UTF-8. Save it as UTF-8."
+        ) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{location}: this is not TOML: {error}") from None

@@ -1,0 +1,53 @@
+"""Reading a whole version again, against its checksums and formats."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from sysmill.core.inputs import Bytes, File
+from sysmill.core.parts import Part
+from sysmill.core.registry import kind_class
+from sysmill.store.contents import read_file
+from sysmill.store.manifest import FileEntry, Manifest
+from sysmill.store.storage import Storage
+
+MAX_THREADS = 8
+
+
+class Damage(NamedTuple):
+    file: str
+    problem: str
+
+
+def read_shard(storage: Storage, entry: FileEntry) -> Bytes:
+    """Return one of a dataset's files. Raise `ValueError` unless it is what was written."""
+    url = storage.url(entry["path"])
+    content = read_file(File(url, url, entry["bytes"], "", url, "", in_folder=False))
+    if len(content) != entry["bytes"]:
+        raise ValueError(f"it has {len(content)} bytes, and should have {entry['bytes']}")
+    if hashlib.sha256(content.data).hexdigest() != entry["sha256"]:
+        raise ValueError("its checksum is wrong")
+    return content
+
+
+def find_damage(storage: Storage, manifest: Manifest) -> list[Damage]:
+    """Return every file that is missing, altered, or not what the manifest says it holds."""
+    checks: dict[str, tuple[FileEntry, Part]] = {}
+    for table in manifest["tables"].values():
+        kind = kind_class(table["kind"])
+        parts = kind(kind.options_type.model_validate(table["options"])).parts()
+        checks |= {file["path"]: (file, parts[file["part"]]) for file in table["files"]}
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
+        problems = list(threads.map(lambda check: _problem(storage, *check), checks.values()))
+    return [Damage(storage.url(path), p) for path, p in zip(checks, problems, strict=True) if p]
+
+
+def _problem(storage: Storage, entry: FileEntry, part: Part) -> str | None:
+    try:
+        rows = part.count_rows(read_shard(storage, entry))
+    except FileNotFoundError:
+        return "it is missing"
+    except ValueError as error:
+        return str(error)
+    return None if rows == entry["rows"] else f"it has {rows} rows, and should have {entry['rows']}"
