@@ -1,0 +1,134 @@
+"""Converting one input in a child: each file is read once, for its checksum and its values."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from sysmill.core import clock
+from sysmill.core.errors import BadInput
+from sysmill.core.inputs import Bytes, File, Input, Reject
+from sysmill.core.kind import Converted, Kind
+from sysmill.store.contents import MAP_FROM_BYTES, checksum, read_file, restat, trusted_stamp
+from sysmill.store.receipts import Source
+from sysmill.store.storage import PARALLEL_REQUESTS, Moved, is_url
+from sysmill.workers.status import Status
+
+AHEAD_BYTES = 128 << 20
+AHEAD_FILES = 256
+
+
+class Downloads:
+    """Fetches remote files ahead of their use, since one request at a time is mostly waiting."""
+
+    def __init__(self, files: Iterable[File]) -> None:
+        self._waiting = deque(file for file in files if is_url(file.location))
+        self._ahead: dict[File, Future[Bytes]] = {}
+        self._taken: set[File] = set()
+        self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
+
+    def read(self, file: File) -> Bytes:
+        if not is_url(file.location):
+            return read_file(file)
+        self._top_up()
+        self._taken.add(file)
+        started = self._ahead.pop(file, None)
+        with clock.off_the_clock():
+            return started.result() if started else read_file(file)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _top_up(self) -> None:
+        size = sum(file.size for file in self._ahead)
+        while self._waiting and size < AHEAD_BYTES and len(self._ahead) < AHEAD_FILES:
+            if (file := self._waiting.popleft()) not in self._taken:
+                self._ahead[file] = self._threads.submit(read_file, file)
+                size += file.size
+
+
+class Converter:
+    """Converts the inputs of one request in turn. It is the `Job` that the kind sees."""
+
+    def __init__(
+        self,
+        status: Status,
+        kind: Kind[Any],
+        inputs: Iterable[Input],
+        schema: Any,
+        split_of: Callable[[str], str],
+        input_mb: float,
+    ) -> None:
+        self.schema, self.max_bytes = schema, int(input_mb * 2**20)
+        self.sources: dict[str, Source] = {}
+        self._status, self._kind, self._split_of = status, kind, split_of
+        self._read: dict[str, Source] = {}
+        wanted = (item for item in inputs if not self._refuse_unread(item))
+        self._downloads = Downloads(file for item in wanted for file in item.files)
+
+    def split_of(self, group: str) -> str:
+        return self._kind.options.split or self._split_of(group)
+
+    def read(self, file: File) -> Bytes:
+        stamp = trusted_stamp(file)
+        content = self._downloads.read(file)
+        self._read[file.name] = file.size, checksum(content), stamp
+        return content
+
+    def convert(self, item: Input, lost: Reject | None = None) -> Converted | Reject:
+        """Convert an input, once more if it changes meanwhile. A `lost` one is only checksummed."""
+        self._read = {}
+        try:
+            outcome = self._attempt(item, lost)
+        except Moved:
+            self._read = {}
+            item = item._replace(files=tuple(f if f.link else restat(f) for f in item.files))
+            try:
+                outcome = self._attempt(item, lost)
+            except Moved:
+                advice = "It is tried again by the next build. Write to *.tmp, and rename."
+                outcome = Reject(item.name, "changing", f"it is still being written. {advice}")
+        self.sources |= {file.name: (file.size, None, file.stamp) for file in item.files}
+        self.sources |= self._read
+        return outcome
+
+    def close(self) -> None:
+        self._downloads.close()
+
+    def _attempt(self, item: Input, lost: Reject | None) -> Converted | Reject:
+        if refused := self._refuse_unread(item):
+            return refused
+        outcome: Converted | Reject
+        try:
+            with self._status.converting():
+                outcome = lost or self._kind.convert(item, self)
+        except BadInput as error:
+            outcome = Reject(item.name, error.code, str(error))
+        for file in item.files:
+            if file.name not in self._read and not file.link:
+                self.read(file)
+            if file.size >= MAP_FROM_BYTES and restat(file) != file:  # a map shows later writes
+                raise Moved(file.location)
+        return outcome
+
+    def _refuse_unread(self, item: Input) -> Reject | None:
+        for name in (item.name, *(file.name for file in item.files)):
+            if not _is_utf8(name):
+                message = f"the name {_printable(name)!r} is not UTF-8. Rename it."
+                return Reject(_printable(item.name), "bad-name", message)
+        if (size := sum(file.size for file in item.files)) > self.max_bytes:
+            message = f"it has {size} bytes, over the limit of {self.max_bytes}."
+            return Reject(item.name, "too-large", f"{message} Raise input_mb under [limits].")
+        return None
+
+
+def _is_utf8(name: str) -> bool:
+    with contextlib.suppress(UnicodeEncodeError):
+        name.encode()
+        return True
+    return False
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

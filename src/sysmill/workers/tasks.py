@@ -1,0 +1,110 @@
+"""What a child can be asked to do."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sysmill.core.errors import Fault
+from sysmill.core.inputs import Bytes, Input, Reject
+from sysmill.core.kind import Converted
+from sysmill.store.manifest import TABLE_WIDE, FileEntry
+from sysmill.store.receipts import Source
+from sysmill.store.recipe import KindSpec, TableSpec, kind_of, tooling_of
+from sysmill.store.shards import Draft, ShardWriter
+from sysmill.store.splits import DEFAULT_SHARES, Splitter
+from sysmill.store.storage import open_storage
+from sysmill.store.verify import read_shard
+from sysmill.workers.reading import Converter
+from sysmill.workers.status import Status
+
+
+class Written(NamedTuple):
+    """What some inputs gave."""
+
+    drafts: list[Draft]
+    rejects: list[Reject]
+    counts: dict[str, int]
+    sources: dict[str, Source]
+    milliseconds: list[int]
+
+
+def warm_up(_status: Status, spec: KindSpec) -> None:
+    kind_of(spec).warm_up()
+
+
+def convert_one(status: Status, spec: KindSpec, item: Input, input_mb: float) -> Converted | Reject:
+    """Convert an input outside a build."""
+    kind = kind_of(spec)
+    converter = Converter(status, kind, [item], None, Splitter(DEFAULT_SHARES), input_mb)
+    with contextlib.closing(converter):
+        return converter.convert(item)
+
+
+def write_shards(
+    status: Status,
+    table: TableSpec,
+    inputs: Sequence[Input],
+    lost: Mapping[str, Reject],
+    input_mb: float,
+    folder: Path | None,
+) -> Written:
+    """Convert inputs into files in `folder`, or with None only see whether they convert."""
+    _require_same_tooling(table)
+    kind = kind_of(table)
+    converter = Converter(
+        status, kind, inputs, table["schema"], Splitter(table["shares"]), input_mb
+    )
+    writer = ShardWriter(table["name"], kind.parts(), folder) if folder else None
+    rejects, counts, milliseconds = [], Counter[str](), []
+    with contextlib.closing(converter):
+        for status.position, item in enumerate(inputs):
+            started = time.monotonic()
+            outcome = converter.convert(item, lost.get(item.name))
+            if isinstance(outcome, Reject):
+                rejects.append(outcome)
+            elif writer:
+                counts.update({name: int(count) for name, count in outcome.counts.items()})
+                for piece in outcome.pieces:
+                    writer.write(piece.split, piece.parts)
+            del outcome  # or it would count against the next input's memory
+            milliseconds.append(round(1000 * (time.monotonic() - started)))
+    status.position = len(inputs)
+    drafts = writer.close() if writer else []
+    return Written(drafts, rejects, dict(counts), converter.sources, milliseconds)
+
+
+def write_table_wide(
+    _status: Status, table: TableSpec, files: Sequence[FileEntry], output: str, folder: Path
+) -> list[Draft]:
+    """Merge a table's working parts into its table-wide ones."""
+    _require_same_tooling(table)
+    kind, storage = kind_of(table), open_storage(output)
+
+    def shards(part: str, split: str) -> Iterator[Bytes]:
+        for file in files:
+            if (file["part"], file["split"]) == (part, split):
+                try:
+                    yield read_shard(storage, file)
+                except ValueError as error:
+                    url = storage.url(file["path"])
+                    raise Fault(f"{url} is damaged: {error}. Delete it and build again.") from error
+
+    writer = ShardWriter(table["name"], kind.parts(), folder)
+    writer.write(TABLE_WIDE, kind.finish(shards, table["schema"]))
+    return writer.close()
+
+
+def _require_same_tooling(table: TableSpec) -> None:
+    ours, theirs = tooling_of(kind_of(table)), table["tooling"]
+    if ours["source"] != theirs["source"]:
+        raise Fault("this worker runs another sysmill than the launcher. Install the same on both.")
+    here, there = ours["libraries"] | ours["tools"], theirs["libraries"] | theirs["tools"]
+    for name in sorted(there):
+        if here.get(name) != there[name]:
+            raise Fault(
+                f"this worker has {name} {here.get(name)}, and the launcher {there[name]}. "
+                "Install the same on both."
+            )
