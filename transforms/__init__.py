@@ -1,1 +1,9 @@
-"""PTransforms that also work in a pipeline of your own."""
+"""PTransforms that also work in a pipeline of your own.
+
+`mlgo`, `flows` and `binaries` turn paths into `(records, rejects)`. `shards` assigns splits, and
+has the steps of a build.
+"""
+
+from sysmill.core.inputs import Reject
+
+__all__ = ["Reject"]

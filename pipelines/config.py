@@ -1,0 +1,102 @@
+"""A build's configuration, checked whole before anything starts."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+
+from sysmill.core.errors import UsageError, unknown
+from sysmill.core.kind import Kind
+from sysmill.core.options import check_options
+from sysmill.core.registry import KINDS, kind_class
+from sysmill.store.settings import read_settings
+from sysmill.store.splits import DEFAULT_SHARES, check_shares
+from sysmill.store.storage import locate
+from sysmill.workers.limits import Limits
+
+TABLE_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+Path = Annotated[str, StringConstraints(min_length=1, pattern=r"^[^\x00]*$")]
+Paths = Annotated[list[Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class _TopLevel(BaseModel, extra="forbid", use_attribute_docstrings=True):
+    output: Path
+    """A folder, or an `s3://` or `gs://` URL."""
+    max_rejected: float = Field(0.05, ge=0, le=1)
+    """The share of a table's inputs that may be rejected."""
+    max_removed: float = Field(0.5, ge=0, le=1)
+    """The share of its inputs, or of its rows, that a table may lose between two versions."""
+    splits: dict[str, float] = DEFAULT_SHARES
+    limits: dict[str, Any] = {}
+    catalog: dict[str, Any] = {}
+    tables: dict[str, dict[str, Any]] = Field(min_length=1)
+
+
+class _TableKeys(BaseModel, use_attribute_docstrings=True):
+    kind: str
+    inputs: Paths = Field(min_length=1)
+    """Files, folders or globs."""
+    exclude: Paths = []
+    """Globs for what folders and globs should pass over."""
+
+
+@dataclass(frozen=True)
+class TableConfig:
+    kind_name: str
+    kind: Kind[Any]
+    inputs: list[str]
+    exclude: list[str]
+
+
+@dataclass(frozen=True)
+class Config:
+    file: str
+    """As the user named it."""
+    base: str
+    """The absolute folder or URL at which relative paths start."""
+    output: str
+    max_rejected: float
+    max_removed: float
+    shares: dict[str, float]
+    limits: Limits
+    tables: dict[str, TableConfig]
+
+
+def load_config(file: str) -> Config:
+    """Read a `mill.toml`, or raise a `UsageError` that names the key at fault."""
+    settings, base = read_settings(file)
+    top = check_options(_TopLevel, settings, file)
+    try:
+        shares = check_shares(top.splits)
+    except UsageError as error:
+        raise UsageError(f"{file}: [splits]: {error}") from None
+    return Config(
+        file=file,
+        base=base,
+        output=locate(top.output, base),
+        max_rejected=top.max_rejected,
+        max_removed=top.max_removed,
+        shares=shares,
+        limits=check_options(Limits, top.limits, f"{file}: [limits]"),
+        tables={name: _table(name, keys, file, base) for name, keys in top.tables.items()},
+    )
+
+
+def _table(name: str, keys: dict[str, Any], file: str, base: str) -> TableConfig:
+    where = f"{file}: [tables.{name}]"
+    if not TABLE_NAME.fullmatch(name):
+        raise UsageError(f"{where}: a table's name is up to 100 ASCII letters, digits and `_.-`.")
+    if "kind" not in keys:
+        raise UsageError(f"{where}: the key 'kind' is missing. It is one of {', '.join(KINDS)}.")
+    if not isinstance(keys["kind"], str) or keys["kind"] not in KINDS:
+        raise UsageError(f"{where}: {unknown('kind', keys['kind'], KINDS)}")
+    # In TOML a key written below a table's header belongs to that table.
+    for key in keys.keys() & _TopLevel.model_fields.keys():
+        raise UsageError(f"{where}: {key!r} is for the whole build. Move it above the first table.")
+    kind = kind_class(keys["kind"])
+    own = {key: value for key, value in keys.items() if key not in _TableKeys.model_fields}
+    options = check_options(kind.options_type, own, where, _TableKeys.model_fields)
+    table = check_options(_TableKeys, keys, where)
+    return TableConfig(table.kind, kind(options, base), table.inputs, table.exclude)

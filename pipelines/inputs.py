@@ -1,0 +1,98 @@
+"""Finding the inputs of every table, and refusing those that would lose or leak rows."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from sysmill.core.errors import Fault, UsageError
+from sysmill.core.inputs import Input
+from sysmill.pipelines.config import Config
+from sysmill.store.listing import Alias, Listing, identity
+from sysmill.store.manifest import Manifest, TableEntry, inputs_with_rows
+from sysmill.store.recipe import TableSpec, table_spec, tooling_of
+from sysmill.store.storage import Storage
+
+Resolver = Callable[[str], Sequence[str | Alias]]
+"""Turns an `inputs` entry into what is listed in its place."""
+
+
+class FoundTable(NamedTuple):
+    spec: TableSpec
+    inputs: list[Input]
+    counts: dict[str, int]
+
+
+def find_tables(
+    config: Config, storage: Storage, previous: Manifest | None, resolve: Resolver
+) -> dict[str, FoundTable]:
+    found = {}
+    for name in config.tables:
+        before = previous["tables"].get(name) if previous else None
+        try:
+            found[name] = _find_table(config, name, storage, before, resolve)
+        except UsageError as error:
+            raise UsageError(f"{config.file}: [tables.{name}]: {error}") from None
+    _refuse_leaks(config, found)
+    return found
+
+
+def _find_table(
+    config: Config, name: str, storage: Storage, before: TableEntry | None, resolve: Resolver
+) -> FoundTable:
+    table = config.tables[name]
+    tooling_of(table.kind)  # a missing tool is found out before a long listing
+    entries = [resolved for entry in table.inputs for resolved in resolve(entry)]
+    listing = Listing(entries, config.base, table.kind.follows_links, table.exclude, config.output)
+    inputs = listing.inputs(table.kind)
+    if before and listing.dangling:
+        _refuse_lost_links(listing.dangling, inputs, inputs_with_rows(storage, before))
+    if not inputs:
+        raise UsageError(
+            f"none of the {len(listing.files)} files found, such as {listing.files[0].name}, is an "
+            f"input of the kind {table.kind_name}. Correct `inputs` or `kind`."
+        )
+    if before and (before["inputs"] - len(inputs)) / before["inputs"] > config.max_removed:
+        raise UsageError(
+            f"it has {len(inputs)} inputs, and the newest version had {before['inputs']}. "
+            "Check that every disk is mounted. "
+            f"If the loss is meant, raise max_removed, which is {config.max_removed:g}."
+        )
+    schema = table.kind.table_schema(inputs, listing)
+    spec = table_spec(name, table.kind_name, table.kind, schema, config.shares)
+    return FoundTable(spec, inputs, dict(listing.counts))
+
+
+def _refuse_lost_links(dangling: set[str], inputs: list[Input], published: set[str]) -> None:
+    """Fail if a link that now leads nowhere was, held or lay in an input that has rows."""
+    vanished = published - {item.name for item in inputs}
+    above_vanished = {folder for name in vanished for folder in _with_parents(name)}
+    for link in sorted(dangling):
+        if link in above_vanished or link.rpartition("/")[0] in published:
+            raise Fault(
+                f"{link} is a link to nothing, and the newest version has rows from it. "
+                "Restore what it points to, or delete the link."
+            )
+
+
+def _with_parents(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
+def _refuse_leaks(config: Config, found: Mapping[str, FoundTable]) -> None:
+    """A table that holds out its rows must not share an input with one that may train on them."""
+    for (name, table), (other_name, other) in permutations(config.tables.items(), 2):
+        split = table.kind.options.split
+        if split and table.kind_name == other.kind_name and split != other.kind.options.split:
+            held_out = {identity(item) for item in found[name].inputs}
+            shared = [item.name for item in found[other_name].inputs if identity(item) in held_out]
+            if shared:
+                # Entries serve as patterns only if both tables reach the inputs by one name.
+                alike = set(shared) <= {item.name for item in found[name].inputs}
+                exclude = json.dumps([*other.exclude, *(table.inputs if alike else shared)])
+                raise UsageError(
+                    f"{config.file}: [tables.{name}] puts its rows in {split}, but {len(shared)} "
+                    f"of its inputs, such as {shared[0]}, are also in [tables.{other_name}]. "
+                    f"There, set:\n  exclude = {exclude}"
+                )

@@ -1,0 +1,102 @@
+"""Deciding what a build has to do. This needs no Beam, so a build with nothing to do is quick."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sysmill.pipelines.config import Config
+from sysmill.pipelines.inputs import Resolver, find_tables
+from sysmill.pipelines.units import pack
+from sysmill.store.commit import BuiltTable, assemble, missing_files
+from sysmill.store.manifest import TableEntry, newest_manifest
+from sysmill.store.plan import Plan, PlannedTable, Unit
+from sysmill.store.receipts import Receipt, Verdict, judge, read_receipt, receipt_path
+from sysmill.store.recipe import TableSpec
+from sysmill.store.storage import Storage, in_parallel
+
+
+class Pending(NamedTuple):
+    unit: Unit
+    weight: float
+    reason: str
+
+
+class Work(NamedTuple):
+    plan: Plan
+    pending: list[Pending]
+    """Heaviest first, so that no worker is left alone with a large unit at the end."""
+    reusable: list[Unit]
+    refreshed: list[Receipt]
+    unchanged: dict[str, BuiltTable]
+    """The tables that are whole and the same in the newest version."""
+
+    def units(self) -> list[Unit]:
+        return [*(pending.unit for pending in self.pending), *self.reusable]
+
+
+def plan_work(
+    config: Config, storage: Storage, run: str, detached: bool, resolve: Resolver
+) -> Work:
+    """List the inputs, pack them into units, and see which are done. Nothing is written."""
+    previous = newest_manifest(storage)
+    before = previous["tables"] if previous else {}
+    found = find_tables(config, storage, previous, resolve)
+    packed = {
+        n: pack(table.spec, config.tables[n].kind, table.inputs) for n, table in found.items()
+    }
+    plan = Plan(
+        run=run,
+        output=storage.location,
+        created=time.time(),
+        detached=detached,
+        previous=previous["version"] if previous else 0,
+        splits=config.shares,
+        max_rejected=config.max_rejected,
+        max_removed=config.max_removed,
+        limits=config.limits.plain(),
+        tables={
+            name: PlannedTable(spec=table.spec, units=len(packed[name]), counts=table.counts)
+            for name, table in found.items()
+        },
+    )
+    receipts, outputs = storage.list("receipts"), storage.list("tables")
+
+    def look_up(unit: Unit) -> Verdict:
+        if receipt_path(unit.key) in receipts and (receipt := read_receipt(storage, unit.key)):
+            return judge(unit, receipt, outputs, plan["limits"])
+        return Verdict(None, _why_new(found[unit.table].spec, before.get(unit.table)))
+
+    weighed = sorted((unit for units in packed.values() for unit in units), key=lambda u: -u[1])
+    verdicts = in_parallel(look_up, (unit for unit, _ in weighed))
+    work = Work(plan, [], [], [v.refreshed for v in verdicts if v.refreshed], {})
+    for (unit, weight), verdict in zip(weighed, verdicts, strict=True):
+        if verdict.summary:
+            work.reusable.append(unit._replace(inputs=(), reused=verdict.summary))
+        else:
+            work.pending.append(Pending(unit, weight, verdict.reason))
+    for name in (before.keys() & found.keys()) - {p.unit.table for p in work.pending}:
+        results = ((u.reused, True) for u in work.reusable if u.table == name and u.reused)
+        built = assemble(plan["tables"][name], results)
+        if built.entry["source"] == before[name]["source"] and not missing_files(
+            before[name], outputs
+        ):
+            work.unchanged[name] = built._replace(entry=before[name])
+    return work
+
+
+def _why_new(spec: TableSpec, before: TableEntry | None) -> str:
+    if not before:
+        return "the table is new"
+    if spec["recipe"] == before["recipe"]:
+        return "inputs were added, removed or renamed"
+    if spec["kind"] != before["kind"]:
+        return "the kind has changed"
+    if changed := _differing(spec["options"], before["options"]):
+        return f"options have changed: {', '.join(changed)}"
+    if spec["schema"] != before["schema"]:
+        return "the schema has changed"
+    return "the split shares, sysmill, a library or a tool has changed"
+
+
+def _differing(now: Mapping[str, object], then: Mapping[str, object]) -> list[str]:
+    return sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))

@@ -1,0 +1,70 @@
+"""What the transforms of all kinds share: paths in, records and rejects out."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import apache_beam as beam
+from apache_beam.pvalue import PCollection, TaggedOutput
+
+from sysmill.core.errors import UsageError
+from sysmill.core.inputs import Input, Reject
+from sysmill.core.options import check_options
+from sysmill.core.registry import kind_class
+from sysmill.store.listing import Listing
+from sysmill.store.plan import InputLimits
+from sysmill.store.recipe import KindSpec, kind_of, spec_of
+from sysmill.transforms import metrics
+from sysmill.workers.limits import Limits
+from sysmill.workers.supervise import convert_input
+
+
+class ConvertInputs(beam.PTransform):
+    """Convert inputs as a build does, in supervised children, each whole or not at all.
+
+    An element is what an `inputs` entry may be: a file, a folder or a glob, as a path or a URL.
+    The keywords are the kind's options, and `limits` is a dict like a configuration's `[limits]`.
+    The result is `(records, rejects)`. A fault, such as a path that matches nothing, raises.
+    """
+
+    kind: ClassVar[str]
+    record_type: ClassVar[type]
+
+    def __init__(self, *, limits: Mapping[str, float] | None = None, **options: Any) -> None:
+        super().__init__()
+        kind, name = kind_class(self.kind), type(self).__name__
+        self._spec = spec_of(kind(check_options(kind.options_type, options, name), os.getcwd()))
+        self._limits = check_options(Limits, limits or {}, f"{name}: limits").plain()
+
+    def expand(self, paths: PCollection) -> tuple[PCollection, PCollection]:
+        convert = beam.FlatMap(_convert, self._spec, self._limits).with_output_types(Any)
+        converted = (
+            paths
+            | "FindInputs" >> beam.FlatMap(_find_inputs, self._spec).with_output_types(Any)
+            | "Spread" >> beam.Reshuffle()
+            | "Convert" >> convert.with_outputs("rejects", main="records")
+        )
+        converted.records.element_type, converted.rejects.element_type = self.record_type, Reject
+        return converted.records, converted.rejects
+
+
+def _find_inputs(path: str, spec: KindSpec) -> list[Input]:
+    kind = kind_of(spec)
+    inputs = Listing([os.fspath(path)], spec["base"], kind.follows_links).inputs(kind)
+    if not inputs:
+        raise UsageError(f"{path} holds no input of the kind that {type(kind).__name__} reads.")
+    return inputs
+
+
+def _convert(item: Input, spec: KindSpec, limits: InputLimits) -> Iterator[Any]:
+    started = time.monotonic()
+    outcome = convert_input(spec, item, limits)
+    elapsed = [round(1000 * (time.monotonic() - started))]
+    size = sum(file.size for file in item.files)
+    if isinstance(outcome, Reject):
+        metrics.count_inputs(elapsed, [outcome.code], 0, size)
+        yield TaggedOutput("rejects", outcome)
+    else:
+        metrics.count_inputs(elapsed, [], sum(len(p.parts["index"]) for p in outcome.pieces), size)
+        yield from kind_of(spec).records(outcome)
