@@ -1,0 +1,166 @@
+"""`sysmill build`."""
+
+import contextlib
+import os
+import signal
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from sysmill.cli.common import echo_columns, echo_json, json_option, printable
+from sysmill.cli.progress import Log, open_log, pending_inputs
+from sysmill.cli.status import split_warnings
+from sysmill.core.errors import SysmillError, describe
+from sysmill.pipelines.build import build as build_dataset
+from sysmill.pipelines.config import Config, load_config
+from sysmill.pipelines.inputs import Resolver
+from sysmill.pipelines.planner import Work, plan_work
+from sysmill.pipelines.runners import Runner
+from sysmill.store.commit import Result
+from sysmill.store.manifest import read_manifest
+from sysmill.store.runs import new_run_id
+from sysmill.store.storage import open_storage
+
+FIGURES = ("inputs", "processed", "reused", "rejected", "rows")
+REASONS_SHOWN = 10
+
+
+class _Stopped(BaseException):
+    """A signal arrived. No handler of ordinary errors, ours or Beam's, should catch this."""
+
+
+class _WithBeamOptions(click.Command):
+    """Keeps what follows `--` apart. Click would take its first word for the configuration."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["beam_options"] = args[at + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- BEAM_OPTION...]"]
+
+
+@click.command(cls=_WithBeamOptions)
+@click.argument("file", default="mill.toml")
+@click.option("--workers", type=click.IntRange(min=1), help="Local workers; by default one a CPU.")
+@click.option("--dry-run", is_flag=True, help="Say what would be done and why, and write nothing.")
+@click.option(
+    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Of stderr."
+)
+@json_option
+def build(
+    file: str,
+    workers: int | None,
+    dry_run: bool,
+    log_format: str,
+    as_json: bool,
+    beam_options: list[str],
+) -> None:
+    """Build the dataset that FILE describes (by default mill.toml), redoing only what changed."""
+    if dry_run:
+        config = load_config(file)
+        work = plan_work(config, open_storage(config.output), "", False, _resolver(config))
+        _echo_work(work, as_json)
+        return
+    report = run_build(file, workers, log_format, beam_options)
+    if as_json or "submitted" in report:
+        echo_json(report)
+    else:
+        rows = [[name, *(t[key] for key in FIGURES)] for name, t in report["tables"].items()]
+        echo_columns([["TABLE", *map(str.upper, FIGURES)], *rows], text_columns=1)
+
+
+def run_build(file: str, workers: int | None, log_format: str, beam_options: list[str]) -> Any:
+    """Build and return the report, or exit. Either way the last line logged says how it ended."""
+    run = new_run_id()
+    log = open_log(log_format, run)
+    try:
+        with _stop_on_signals(), contextlib.closing(log):
+            config, runner = load_config(file), Runner.parse(beam_options)
+            workers = workers or _usable_cpus()
+            result = build_dataset(config, run, runner, workers, _resolver(config), log)
+        if result is None:
+            result = Result(
+                exit_code=0, message=f"run {run} is submitted", report={"submitted": run}
+            )
+        elif not result["exit_code"]:
+            result["message"] = _conclude(config, result["report"], log)
+    except (SysmillError, OSError) as error:
+        result = Result(
+            exit_code=getattr(error, "exit_code", 1), message=describe(error), report={}
+        )
+    except _Stopped as stopped:
+        result = Result(exit_code=1, message=f"{stopped}. The next build resumes.", report={})
+    code, report = result["exit_code"], result["report"]
+    log.say("ERROR" if code else "INFO", "finished", result["message"], exit_code=code, **report)
+    if code:
+        raise click.exceptions.Exit(code)
+    return report
+
+
+def _conclude(config: Config, report: dict[str, Any], log: Log) -> str:
+    for name, table in report["tables"].items():
+        if table["rejected"]:
+            message = (
+                f"table {name!r} left out {table['rejected']} inputs. `sysmill rejects` says why."
+            )
+            log.say("WARNING", "rejects", message, table=name)
+    for warning in split_warnings(read_manifest(open_storage(config.output), report["version"])):
+        log.say("WARNING", "splits", warning)
+    verb = "is published" if report["changed"] else "is up to date"
+    return f"version {report['version']} of {config.output} {verb}"
+
+
+def _echo_work(work: Work, as_json: bool) -> None:
+    tables: dict[str, dict[str, Any]] = {}
+    pending = pending_inputs(work)
+    for name in work.plan["tables"]:
+        reasons: Counter[str] = Counter()
+        for unit, _, reason in work.pending:
+            if unit.table == name:
+                reasons[reason] += len(unit.inputs)
+        done = [unit.reused for unit in work.reusable if unit.reused and unit.table == name]
+        reusable = sum(summary["accepted"] + len(summary["rejects"]) for summary in done)
+        tables[name] = {
+            "inputs": pending.get(name, 0) + reusable,
+            "pending": pending.get(name, 0),
+            "reused": reusable,
+            "reasons": dict(reasons.most_common()),
+            "changed": name not in work.unchanged,
+        }
+    if as_json:
+        changed = any(table["changed"] for table in tables.values())
+        echo_json({"version": work.plan["previous"] or None, "changed": changed, "tables": tables})
+        return
+    for name, table in tables.items():
+        line = "would convert {pending} of {inputs} inputs" if table["changed"] else "up to date"
+        click.echo(f"{name}: {line.format(**table)}")
+        for reason, inputs in list(table["reasons"].items())[:REASONS_SHOWN]:
+            click.echo(printable(f"  {inputs} because {reason}"))
+
+
+def _resolver(config: Config) -> Resolver:
+    return lambda entry: [entry]
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def _stop_on_signals() -> Iterator[None]:
+    def stop(number: int, _frame: object) -> None:
+        for known in usual:
+            signal.signal(known, signal.SIG_DFL)  # a second signal does not wait for the clean-up
+        raise _Stopped(f"stopped by {signal.Signals(number).name}")
+
+    usual = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)

@@ -1,0 +1,58 @@
+"""`sysmill files` and `sysmill rejects`: what is in a dataset, and what is not."""
+
+import click
+
+from sysmill.cli.common import echo_json, json_option, printable, version_option
+from sysmill.core.errors import UsageError, unknown
+from sysmill.store.manifest import REFUSED, read_manifest, table_entry
+from sysmill.store.splits import SPLITS
+from sysmill.store.storage import open_storage
+
+
+@click.command()
+@click.argument("out")
+@click.argument("table")
+@click.option("--split", help="Only this split's files.")
+@click.option("--part", default="data", show_default=True, help="Such as index, vocab or dgl.")
+@version_option
+@json_option
+def files(
+    out: str, table: str, split: str | None, part: str, version: int | None, as_json: bool
+) -> None:
+    """Print the absolute path or URL of each file of a TABLE of the dataset at OUT."""
+    storage = open_storage(out)
+    entries = table_entry(read_manifest(storage, version), table)["files"]
+    if part not in (parts := {entry["part"] for entry in entries}):
+        raise UsageError(unknown("part", part, parts))
+    if split and split not in (splits := {*SPLITS, *(entry["split"] for entry in entries)}):
+        raise UsageError(unknown("split", split, splits))
+    for entry in entries:
+        if entry["part"] == part and split in (None, entry["split"]):
+            url = storage.url(entry["path"])
+            if as_json:
+                echo_json(entry | {"path": url})
+            else:
+                click.echo(url)
+
+
+@click.command()
+@click.argument("out")
+@version_option
+@json_option
+def rejects(out: str, version: int | None, as_json: bool) -> None:
+    """List the inputs that the dataset at OUT left out, or those of a build just refused."""
+    storage = open_storage(out)
+    if version is None and (refusal := storage.read_json(REFUSED)):
+        click.echo(
+            printable("\n".join(["The last build was refused:", *refusal["causes"]])), err=True
+        )
+        by_table = refusal["rejects"]
+    else:
+        tables = read_manifest(storage, version)["tables"]
+        by_table = {name: table["rejects"] for name, table in tables.items()}
+    for table, listed in by_table.items():
+        for reject in listed:
+            if as_json:
+                echo_json({"table": table, **reject})
+            else:
+                click.echo(printable("{}: {input}: {message} [{code}]".format(table, **reject)))

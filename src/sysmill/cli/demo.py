@@ -1,0 +1,41 @@
+"""`sysmill demo`."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from sysmill.cli.build import run_build
+from sysmill.cli.status import status
+from sysmill.core.errors import UsageError
+from sysmill.core.source import PACKAGE
+
+DEMO = PACKAGE / "demo" / "inputs"
+MARK = "# The sysmill demo."
+
+NEXT_STEP = """
+To load it:
+
+    import sysmill
+    table = sysmill.open({out!r}).table("functions", split="train")
+    batch = table.batches(32, seed=0)[0]
+"""
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="sysmill-demo", type=click.Path(path_type=Path))
+@click.pass_context
+def demo(ctx: click.Context, folder: Path) -> None:
+    """Copy small real inputs of each kind and a mill.toml into DIR, and build them."""
+    config = folder / "mill.toml"
+    if not (config.is_file() and config.read_bytes().startswith(MARK.encode())):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UsageError(f"{folder} holds other files. Name a new or empty folder.")
+        for source in sorted(path for path in DEMO.rglob("*") if path.is_file()):
+            # Not `copytree`, which would keep the modes of a read-only installation.
+            copy = folder / source.relative_to(DEMO)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    run_build(str(config), None, "text", [])
+    ctx.invoke(status, out=str(folder / "out"))
+    click.echo(NEXT_STEP.format(out=str(folder / "out")), err=True)

@@ -1,0 +1,82 @@
+"""`sysmill status`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from sysmill.cli.common import echo_columns, echo_json, human_bytes, json_option, version_option
+from sysmill.store.manifest import (
+    REFUSED,
+    Manifest,
+    TableEntry,
+    list_versions,
+    read_manifest,
+    rows_by_split,
+)
+from sysmill.store.splits import SPLITS, split_order
+from sysmill.store.storage import open_storage
+
+
+@click.command()
+@click.argument("out")
+@version_option
+@json_option
+def status(out: str, version: int | None, as_json: bool) -> None:
+    """Show the versions of the dataset at OUT, and the tables, rows and rejects of one."""
+    storage = open_storage(out)
+    manifest, versions = read_manifest(storage, version), list_versions(storage)
+    tables = {name: _figures(table) for name, table in manifest["tables"].items()}
+    warnings = list(split_warnings(manifest))
+    if version is None and storage.stat(REFUSED):
+        warnings.append("the last build was refused. `sysmill rejects` says why.")
+    if as_json:
+        about = {"version": manifest["version"], "versions": versions, "warnings": warnings}
+        echo_json(about | {"tables": tables})
+        return
+    kept = ", ".join(
+        map(str, versions if len(versions) < 9 else [versions[0], "...", versions[-1]])
+    )
+    click.echo(f"version {manifest['version']} (kept: {kept})")
+    _echo_tables(tables)
+    for warning in warnings:
+        click.echo(f"warning: {warning}", err=True)
+
+
+def split_warnings(manifest: Manifest) -> Iterator[str]:
+    """Word what is odd about where a version's rows went."""
+    for name, table in manifest["tables"].items():
+        rows = rows_by_split(table)
+        for split in SPLITS:
+            if manifest["splits"][split] and split not in rows and not table["options"]["split"]:
+                yield f"table {name!r} has no row in {split}: none of its groups falls there."
+        for split in sorted(rows.keys() - SPLITS):
+            yield f"table {name!r} has {rows[split]} rows in {split}, apart from the other splits."
+
+
+def _figures(table: TableEntry) -> dict[str, Any]:
+    return table["counts"] | {
+        "kind": table["kind"],
+        "inputs": table["inputs"],
+        "rows": table["rows"],
+        "splits": dict.fromkeys(SPLITS, 0) | rows_by_split(table),
+        "bytes": sum(file["bytes"] for file in table["files"]),
+        "rejected": len(table["rejects"]),
+        "rejects": dict(Counter(reject["code"] for reject in table["rejects"]).most_common()),
+        "counts": table["counts"],
+    }
+
+
+def _echo_tables(tables: dict[str, dict[str, Any]]) -> None:
+    splits = sorted({s for table in tables.values() for s in table["splits"]}, key=split_order)
+    rows = [["TABLE", "KIND", "INPUTS", "REJECTED", *map(str.upper, splits), "SIZE"]]
+    for name, table in tables.items():
+        by_split = [table["splits"].get(split, 0) for split in splits]
+        about = [name, table["kind"], table["inputs"], table["rejected"]]
+        rows.append([*about, *by_split, human_bytes(table["bytes"])])
+    echo_columns(rows, text_columns=2)
+    for name, table in tables.items():
+        counted = table["counts"] | {f"rejected as {c}": n for c, n in table["rejects"].items()}
+        if notes := [f"{n} {what.replace('_', ' ')}" for what, n in counted.items() if n]:
+            click.echo(f"{name}: {', '.join(notes)}")

@@ -1,0 +1,68 @@
+"""`sysmill verify` and `sysmill gc`."""
+
+import contextlib
+
+import click
+
+from sysmill.cli.common import echo_json, human_bytes, json_option, version_option
+from sysmill.core.errors import Damaged
+from sysmill.store.gc import collect
+from sysmill.store.manifest import hold_version, read_manifest
+from sysmill.store.runs import abandon
+from sysmill.store.storage import open_storage
+from sysmill.store.verify import find_damage
+
+
+@click.command()
+@click.argument("out")
+@version_option
+@json_option
+def verify(out: str, version: int | None, as_json: bool) -> None:
+    """Read every file of the dataset at OUT, and name each that is damaged (exit 4)."""
+    storage = open_storage(out)
+    manifest = read_manifest(storage, version)
+    version = manifest["version"]
+    with hold_version(storage, version) or contextlib.nullcontext():
+        damage = find_damage(storage, manifest)
+    sizes = {f["path"]: f["bytes"] for table in manifest["tables"].values() for f in table["files"]}
+    if as_json:
+        damaged = [found._asdict() for found in damage]
+        echo_json({"version": version, "files": len(sizes), "damaged": damaged})
+    elif damage:
+        click.echo("\n".join(f"{file}: {problem}" for file, problem in damage))
+    else:
+        click.echo(
+            f"version {version} is whole: {len(sizes)} files, {human_bytes(sum(sizes.values()))}"
+        )
+    if damage:
+        raise Damaged(
+            f"{len(damage)} of the {len(sizes)} files of version {version} are damaged. "
+            "Delete them and build: the same inputs give the same bytes."
+        )
+
+
+@click.command()
+@click.argument("out")
+@click.option("--keep", type=click.IntRange(min=1), help="How many of the newest versions to keep.")
+@click.option("--abandon", "run", metavar="RUN", help="First end a dead run that holds the output.")
+@json_option
+def gc(out: str, keep: int | None, run: str | None, as_json: bool) -> None:
+    """Delete old versions of the dataset at OUT, and every file that no kept version uses."""
+    if not (keep or run):
+        raise click.UsageError("Give --keep N, or --abandon RUN.")
+    storage = open_storage(out)
+    if run:
+        abandon(storage, run)
+        click.echo(f"run {run} is abandoned", err=True)
+    if not keep:
+        return
+    collected = collect(storage, keep)
+    if as_json:
+        echo_json(collected._asdict())
+        return
+    click.echo(
+        f"deleted {len(collected.deleted)} versions and {collected.files} files "
+        f"({human_bytes(collected.bytes)}); kept {', '.join(map(str, collected.kept))}"
+    )
+    for version in collected.in_use:
+        click.echo(f"version {version} is kept because a reader may have it open", err=True)

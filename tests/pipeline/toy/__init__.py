@@ -1,0 +1,106 @@
+"""A kind for testing the pipeline. Each line of a `*.txt` is a row, or a way to misbehave."""
+
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sysmill.core.errors import BadInput
+from sysmill.core.inputs import Input
+from sysmill.core.kind import Converted, Kind, KindOptions, Piece
+from sysmill.core.parts import ParquetPart
+from sysmill.core.registry import KINDS, Entry
+
+KINDS["toy"] = Entry(f"{__name__}:Toy", "")
+ROWS = pa.schema(dict.fromkeys(["input", "group", "split"], pa.string()))
+TOTAL = pa.schema({"rows": pa.int64()})
+
+
+class Row(NamedTuple):
+    input: str
+    group: str
+
+
+class ToyOptions(KindOptions):
+    prefix: str = ""
+
+
+class Toy(Kind[ToyOptions]):
+    options_type = ToyOptions
+
+    def find_inputs(self, listing):
+        return [Input(file.name, (file,)) for file in listing.files if file.name.endswith(".txt")]
+
+    def cost(self, item):
+        return 1000
+
+    def parts(self):
+        return {"data": ParquetPart(ROWS), "index": ParquetPart(ROWS), "total": ParquetPart(TOTAL)}
+
+    def convert(self, item, job):
+        [file] = item.files
+        if "growing" in file.name and os.path.exists(f"{self.base}/writer-is-on"):
+            with open(file.location, "a") as growing:
+                growing.write("more\n")
+        if "once" in file.name and self._first_time("append"):
+            Path(file.location).write_text("first\nsecond\n")
+        pieces = []
+        for line in bytes(job.read(file)).decode().split():
+            if line.startswith("!"):
+                self._misbehave(line[1:])
+                continue
+            group, split = self.options.prefix + line, job.split_of(line)
+            row = pa.table([[item.name], [group], [split]], schema=ROWS)
+            pieces.append(Piece(split, {"data": row, "index": row}))
+        return Converted(pieces, {"files": 1})
+
+    def table_wide_parts(self):
+        return ("total",)
+
+    def finish(self, shards, schema):
+        files = (pq.ParquetFile(pa.BufferReader(pa.py_buffer(s))) for s in shards("index", "train"))
+        return {"total": pa.table([[sum(file.metadata.num_rows for file in files)]], schema=TOTAL)}
+
+    def records(self, converted):
+        for piece in converted.pieces:
+            yield Row(*(piece.parts["data"][name][0].as_py() for name in Row._fields))
+
+    def _misbehave(self, how):
+        how, _, when = how.partition("-")
+        if when == "once" and not self._first_time(how):
+            return
+        if when == "armed" and not os.path.exists(f"{self.base}/armed"):
+            return
+        with open(f"{self.base}/pids", "a") as pids:
+            print(os.getpid(), file=pids)
+        match how:
+            case "bad":
+                raise BadInput("malformed", "line 1: it says so. Remove the line.")
+            case "filtered":
+                raise BadInput("filtered", "it is not wanted.")
+            case "segfault":
+                ctypes.string_at(0)
+            case "abort":
+                os.abort()
+            case "hang":
+                ctypes.PyDLL(None).sleep(600)  # holds the GIL, as a stuck C parser may
+            case "hog":
+                hoard = b"x" * (400 << 20)
+                time.sleep(600 if hoard else 0)
+            case "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "disk":
+                raise OSError(28, os.strerror(28))
+            case "bug":
+                raise KeyError("oops")
+
+    def _first_time(self, name):
+        marker = Path(self.base, f"did-{name}")
+        first = not marker.exists()
+        marker.touch()
+        return first

@@ -1,0 +1,117 @@
+"""Ways of running sysmill that tests of every area share."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from sysmill.core.options import check_options
+from sysmill.core.registry import kind_class
+from sysmill.core.source import PACKAGE
+from sysmill.store.contents import read_file
+from sysmill.store.listing import Listing
+from sysmill.store.splits import DEFAULT_SHARES, Splitter
+
+DEMO = PACKAGE / "demo" / "inputs"
+
+
+def require_program(name):
+    """Return a program's path. Without it a test is skipped, but in CI it fails."""
+    if not shutil.which(name):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return shutil.which(name)
+
+
+def sysmill(*arguments, expect=0, module="sysmill", **popen):
+    """Run the command, require its exit code and no traceback, and return the finished process."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **popen)
+    assert done.returncode == expect, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+
+
+def write_config(folder, tables, **top_level):
+    """Write `folder/mill.toml`, whose output is `out` unless given, and return its path."""
+    settings = {"output": "out", **top_level, "tables": tables}
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "mill.toml"
+    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in settings.items()))
+    return path
+
+
+def build(folder, tables, **top_level):
+    """Build `{name: {"kind": ..., "inputs": [...], option: ...}}` and return `folder/out`."""
+    sysmill("build", write_config(folder, tables, **top_level), "--workers", 2)
+    return folder / "out"
+
+
+def files(out, table, *selection):
+    return [Path(line) for line in sysmill("files", out, table, *selection).stdout.splitlines()]
+
+
+def rejects(out):
+    return [json.loads(line) for line in sysmill("rejects", out, "--json").stdout.splitlines()]
+
+
+class PlainJob:
+    """A `core.inputs.Job` with no child, no limits of time or memory, and no checksums."""
+
+    def __init__(self, schema=None, max_bytes=1 << 34, split=None):
+        self.schema, self.max_bytes, self.read = schema, max_bytes, read_file
+        self.split_of = (lambda group: split) if split else Splitter(DEFAULT_SHARES)
+
+
+def convert(kind_name, path, **options):
+    """Return the records of the inputs at `path`, converted in this process. `BadInput` raises."""
+    cls = kind_class(kind_name)
+    kind = cls(check_options(cls.options_type, options, kind_name))
+    inputs = Listing([str(path)], os.getcwd(), kind.follows_links).inputs(kind)
+    job = PlainJob(split=kind.options.split)
+    return [record for item in inputs for record in kind.records(kind.convert(item, job))]
+
+
+def local_pipeline(*arguments):
+    """A pipeline that runs here. One that names no runner would download Prism."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+    return beam.Pipeline(runner=FnApiRunner(), options=PipelineOptions(list(arguments)))
+
+
+def run_transform(transform, elements):
+    """Apply a transform and return its output as a list, or its outputs as a tuple of lists."""
+    import apache_beam as beam
+
+    def save(collected, path):
+        Path(path).write_bytes(pickle.dumps(collected))
+
+    with tempfile.TemporaryDirectory() as folder:
+        with local_pipeline() as pipeline:
+            result = pipeline | beam.Create(elements) | transform
+            outputs = result if isinstance(result, tuple) else (result,)
+            paths = [f"{folder}/{uuid.uuid4()}" for _ in outputs]
+            for output, path in zip(outputs, paths, strict=True):
+                (
+                    output
+                    | f"Collect {Path(path).name}" >> beam.combiners.ToList()
+                    | (f"Save {Path(path).name}" >> beam.Map(save, path))
+                )
+        lists = tuple(pickle.loads(Path(path).read_bytes()) for path in paths)
+    return lists if isinstance(result, tuple) else lists[0]
