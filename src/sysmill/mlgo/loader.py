@@ -1,0 +1,123 @@
+"""Reading a table of trajectories, as whole records or as windows of steps."""
+
+import functools
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sysmill.core.errors import UsageError
+from sysmill.core.loader import Batch, Loader, StoredTable
+from sysmill.core.mapped import Rows, Spec
+from sysmill.mlgo import decode
+from sysmill.mlgo.header import Header, Tensor
+from sysmill.mlgo.index import SCHEMA
+from sysmill.mlgo.tfrecord import FRAME_BYTES
+
+MARKS_BYTES = 128 << 20
+"""The marks of a larger table are set further apart, so that they take no more than this."""
+
+# A record's `reward` is its list, not the index's sum.
+_TAKEN_KEYS = {"row", "start", "valid", *SCHEMA.names} - {"reward"}
+_ALIGNMENT = 64  # what TensorFlow needs to use an array without copying it
+
+
+class Trajectories(Loader):
+    """Gives each feature list as an array of steps. With `window=T`, batches hold `T` at a time."""
+
+    def __init__(self, stored: StoredTable, *, window: int | None = None) -> None:
+        super().__init__(stored)
+        whole_number = isinstance(window, int | np.integer) and not isinstance(window, bool)
+        if window is not None and not (whole_number and window > 0):
+            raise UsageError(f"window is a number of steps, from 1 up, not {window!r}")
+        self._window = int(window or 0)
+        self._header, self._files = Header.from_json(stored.schema), stored.part("data")
+        self._lists = {_key(t): (_dtype(t), t.step_shape) for t in self._header.lists}
+        self._step_bytes = np.array([t.elements * _dtype(t).itemsize for t in self._header.lists])
+
+    def record(self, row: int) -> dict[str, Any]:
+        [columns] = self.stored.index().slice(row, 1).to_pylist()
+        return columns | self._decode(np.array([row], np.int64), None)
+
+    def batch(self, rows: Rows) -> Batch:
+        return {"steps": self._steps[rows], **self._decode(rows, None)}
+
+    def windows_per_row(self) -> Rows | None:
+        return -(-self._steps // self._window) if self._window else None
+
+    def windows(self, rows: Rows, numbers: Rows) -> Batch:
+        starts = numbers * self._window
+        valid = np.arange(self._window) < (self._steps[rows] - starts)[:, None]
+        return {"start": starts, "valid": valid, **self._decode(rows, starts)}
+
+    def specs(self) -> dict[str, Spec]:
+        if self._window:
+            lead: tuple[int | None, ...] = None, self._window
+            own = {"start": Spec(np.int64), "valid": Spec(np.bool_, lead)}
+        else:
+            lead, own = (None,), {"steps": Spec(np.int64)}
+        return own | {key: Spec(t, lead + shape) for key, (t, shape) in self._lists.items()}
+
+    def _decode(self, rows: Rows, starts: Rows | None) -> Batch:
+        window = 0 if starts is None else self._window
+        lead = (len(rows), window) if window else (int(self._steps[rows].sum()),)
+        sizes = -(-self._step_bytes * lead[0] * max(window, 1) // _ALIGNMENT) * _ALIGNMENT
+        ends = sizes.cumsum()
+        out = np.empty(ends[-1] + _ALIGNMENT, np.uint8)
+        offsets = ends - sizes + -out.ctypes.data % _ALIGNMENT
+        records, spacing, marks, marked = self._places
+        damaged = decode.decode(
+            self._files.addresses(records[rows, decode.FILE]),
+            *(records, rows, np.zeros_like(rows) if starts is None else starts, window),
+            *(self._header.columns, self._header.list_names, spacing, marks, marked, out, offsets),
+        )
+        if damaged >= 0:
+            file, offset = records[damaged, [decode.FILE, decode.OFFSET]]
+            raise self._files.damaged(file, f"the record at byte {offset} is not as it was written")
+        return {
+            key: np.ndarray(lead + shape, dtype, out, offset)
+            for (key, (dtype, shape)), offset in zip(
+                self._lists.items(), offsets.tolist(), strict=True
+            )
+        }
+
+    @functools.cached_property
+    def _steps(self) -> Rows:
+        return self._column("steps")
+
+    @functools.cached_property
+    def _places(self) -> tuple[Rows, int, NDArray[np.uint32], NDArray[np.bool_]]:
+        """Where each record is, and room for its marks, whose pages cost nothing until used."""
+        steps, sizes, n_lists = self._steps, self._column("record_bytes"), len(self._lists)
+        records = np.empty((len(steps), 5), np.int64)
+        for file, (first, last) in enumerate(itertools.pairwise(self._files.first_row)):
+            own, count = sizes[first:last], steps[first:last]
+            # The kernel relies on this. Each step takes several bytes.
+            possible = (count > 0) & (count < own) & (own > FRAME_BYTES) & (own < 1 << 32)
+            if not possible.all() or own.sum() != self._files.sizes[file]:
+                raise self._files.damaged(file, "its records are not those of its index")
+            records[first:last, decode.FILE] = file
+            records[first:last, decode.OFFSET] = own.cumsum() - own
+        least = 1 + 4 * n_lists * int(steps.sum()) // MARKS_BYTES
+        spacing = -(-least // self._window) * self._window if self._window else 1 << 32
+        lines = -(-steps // spacing)
+        records[:, decode.SIZE], records[:, decode.STEPS] = sizes, steps
+        records[:, decode.FIRST_MARK] = lines.cumsum() - lines
+        marks = np.zeros((lines.sum(), n_lists), np.uint32)
+        return records, spacing, marks, np.zeros(len(steps), np.bool_)
+
+    def _column(self, name: str) -> Rows:
+        chunks = self.stored.index(name)[0].chunks
+        return np.concatenate([np.empty(0, np.int64), *map(np.from_dlpack, chunks)])
+
+
+def _key(tensor: Tensor) -> str:
+    # A name that already looks like the result is prefixed too, so no two share a key.
+    plain = re.sub(r"^(feature\.)*", "", tensor.name)
+    return f"feature.{tensor.name}" if plain in _TAKEN_KEYS else tensor.name
+
+
+def _dtype(tensor: Tensor) -> np.dtype[Any]:
+    return np.dtype(np.float32) if tensor.dtype.kind == "f" else tensor.dtype
