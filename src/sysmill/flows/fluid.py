@@ -23,11 +23,13 @@ _PAIR = np.dtype(
         ("heap", np.int64),  # where its heap starts
         ("src", np.int32),
         ("dst", np.int32),
+        ("first", np.int32),  # 1 if it uses the first link
+        ("last", np.int32),
     ],
     align=True,
 )
 _LINK = np.dtype(
-    [("capacity", np.float64), ("flows", np.int64), ("spare", np.float64), ("waiting", np.int64)],
+    [("capacity", np.float64), ("spare", np.float64), ("waiting", np.int64)],
     align=True,
 )
 _ENTRY = np.dtype([("due", np.float64), ("flow", np.int64)], align=True)
@@ -85,14 +87,14 @@ def simulate(
     totals = np.bincount(pair_of)
     pairs = np.zeros(len(totals), _PAIR)
     pairs["src"], pairs["dst"] = np.divmod(np.arange(len(pairs)), n_hosts)
+    pairs["first"], pairs["last"] = pairs["src"] == 0, pairs["dst"] == n_hosts - 1
     pairs["heap"] = totals.cumsum() - totals
     links = np.zeros(n_hosts - 1, _LINK)
     links["capacity"] = link_rate
     links["capacity"][1:-1] *= core_factor
-    heaps, busy = np.empty(len(sizes), _ENTRY), np.empty(len(pairs), np.int64)
+    heaps, busy = np.empty(len(sizes), _ENTRY), np.empty(len(pairs) + 1, np.int64)
     fct = np.empty(len(sizes))
-    packet = float(mtu), float(header)
-    _run(sizes, arrivals, pair_of, *packet, float(link_rate), pairs, links, heaps, busy, fct)
+    _run(sizes, arrivals, pair_of, float(mtu), float(header), pairs, links, heaps, busy, fct)
     return fct
 
 
@@ -118,23 +120,36 @@ def _run(
     pair_of: NDArray[np.int64],
     mtu: float,
     header: float,
-    top_rate: float,
     pairs: NDArray[np.void],
     links: NDArray[np.void],
     heaps: NDArray[np.void],
     busy: NDArray[np.int64],
     fct: NDArray[np.float64],
 ) -> None:
+    top_rate = links[0]["capacity"]
+    inner_room = links[1]["capacity"] / top_rate if len(links) > 2 else math.inf
     # The time is `latest + since`. Counting from the latest arrival keeps it precise in long runs.
     latest, since = arrivals[0], 0.0
     arrived = n_busy = int(np.int64(0))  # a literal would compile the subkernels twice
+    on_first = on_last = on_both = on_neither = 0  # flows, by the edge links that they use
     while arrived < len(sizes) or n_busy > 0:
-        step, first = math.inf, 0
+        # Each edge link lets one top rate through. Mostly that cannot fill an inner link, and
+        # then only the edges are to be shared: the more crowded one first.
+        edges_decide = min(on_first + on_last - on_both, 2) + on_neither <= inner_room
+        crowded = top_rate / max(on_first, on_last)
+        other = (top_rate - on_both * crowded) / (min(on_first, on_last) - on_both)
+        first_is_crowded = on_first >= on_last
+        if not edges_decide:
+            _share(pairs, links, busy, n_busy)
+        step, soonest = math.inf, 0
         for slot in range(n_busy):
             pair = pairs[busy[slot]]
+            if edges_decide:
+                rate = other if pair["first"] | pair["last"] else top_rate
+                is_crowded = pair["first"] if first_is_crowded else pair["last"]
+                pair["rate"] = crowded if is_crowded else rate
             left = (pair["due"] - pair["served"]) / pair["rate"]
-            if left < step:
-                step, first = left, slot
+            soonest, step = slot if left < step else soonest, min(step, left)
         gap = arrivals[arrived] - latest - since if arrived < len(sizes) else math.inf
         finishes = step <= gap
         step = max(min(step, gap), 0.0)
@@ -144,45 +159,45 @@ def _run(
 
         if finishes:
             since += step
-            pair, change = pairs[busy[first]], -1
+            pair, change = pairs[busy[soonest]], -1
             flow = heaps[pair["heap"]]["flow"]
             fct[flow] = (latest - arrivals[flow]) + since
-            _pop(heaps, pair["heap"], pair["flows"] - 1)
-            if pair["flows"] == 1:
+            if pair["flows"] > 1:
+                _pop(heaps, pair["heap"], pair["flows"] - 1)
+            else:
                 pair["served"] = 0.0
                 n_busy -= 1
-                busy[first] = busy[n_busy]
+                busy[soonest] = busy[n_busy]
         else:
             latest, since = arrivals[arrived], 0.0
             pair, change = pairs[pair_of[arrived]], 1
             due = pair["served"] + wire_bits(sizes[arrived], mtu, header)
             _settle(heaps, pair["heap"], pair["flows"], due, arrived)
-            if pair["flows"] == 0:
-                busy[n_busy] = pair_of[arrived]
-                n_busy += 1
+            busy[n_busy] = pair_of[arrived]
+            n_busy += pair["flows"] == 0
             arrived += 1
 
         pair["due"] = heaps[pair["heap"]]["due"]
         pair["flows"] += change
-        for link in range(pair["src"], pair["dst"]):
-            links[link]["flows"] += change
-        if n_busy > 0:
-            _share(pairs, links, busy, n_busy, top_rate)
+        on_first += change * pair["first"]
+        on_last += change * pair["last"]
+        on_both += change * (pair["first"] & pair["last"])
+        on_neither += change * (1 - (pair["first"] | pair["last"]))
 
 
 @subkernel
 def _share(
-    pairs: NDArray[np.void],
-    links: NDArray[np.void],
-    busy: NDArray[np.int64],
-    n_busy: int,
-    top_rate: float,
+    pairs: NDArray[np.void], links: NDArray[np.void], busy: NDArray[np.int64], n_busy: int
 ) -> None:
     """Set the max-min fair rate of each busy pair, tightest link first. Reorders `busy`."""
     for link in range(len(links)):
         links[link]["spare"] = links[link]["capacity"]
-        links[link]["waiting"] = links[link]["flows"]
-    done = 0
+        links[link]["waiting"] = 0
+    for slot in range(n_busy):
+        pair = pairs[busy[slot]]
+        for link in range(pair["src"], pair["dst"]):
+            links[link]["waiting"] += pair["flows"]
+    top_rate, done = links[0]["capacity"], 0
     while done < n_busy:
         rate, tightest = top_rate, -1
         for link in range(len(links)):
