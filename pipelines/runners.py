@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sysmill.core.errors import Fault, UsageError, unknown
+from sysmill.core.errors import Fault, SysmillError, UsageError, unknown
 
 LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")
 THREADS_PER_WORKER = 4
@@ -97,6 +97,8 @@ def _cause(error: Exception) -> str:
     """Find our own message in what a runner makes of a worker's exception."""
     text = str(error)
     if ours := re.findall(r"sysmill\.core\.errors\.\w+: (.+)", text):
-        text = ours[-1]
-    lines = re.sub(r" \[while running '.*", "", text).strip().splitlines()
-    return lines[-1] if lines else f"the runner failed with {type(error).__name__}"
+        return ours[-1].partition(" [while running '")[0]
+    if isinstance(error, SysmillError):
+        return text.partition(" [while running '")[0]
+    last_line = text.strip().rpartition("\n")[2]
+    return f"the runner failed with {type(error).__name__}: {last_line}"

@@ -9,7 +9,12 @@ import uuid
 import pytest
 from hypothesis import settings
 
-# Nothing may look for a metadata server, or find the developer's own cloud account.
+with socket.create_server(("127.0.0.1", 0)) as probe:
+    MOTO_PORT = probe.getsockname()[1]
+MOTO = f"http://127.0.0.1:{MOTO_PORT}"
+
+# Set before any test, since a worker outlives the test that started it. Nothing may leave loopback,
+# look for a metadata server, or find the developer's own cloud account.
 for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
     del os.environ[name]
 os.environ.update(
@@ -18,6 +23,8 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_REGION="us-east-1",
+    AWS_ENDPOINT_URL=MOTO,
+    AWS_ALLOW_HTTP="true",
     DGLBACKEND="pytorch",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
@@ -28,28 +35,24 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def moto_endpoint():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(MOTO_PORT)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             deadline = time.monotonic() + 120
             while True:
                 with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
+                    if client.connect_ex(("127.0.0.1", MOTO_PORT)) == 0:
                         break
                 assert server.poll() is None and time.monotonic() < deadline, "moto did not start"
                 time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
+            yield MOTO
         finally:
             server.kill()
 
 
 @pytest.fixture
-def s3_bucket(moto_endpoint, monkeypatch):
-    """The URL of a new bucket on a local moto server, at which the environment now points."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", moto_endpoint)
-    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+def s3_bucket(moto_endpoint):
+    """The URL of a new bucket on the local moto server."""
     name = f"bucket-{uuid.uuid4().hex}"
     urllib.request.urlopen(urllib.request.Request(f"{moto_endpoint}/{name}", method="PUT")).close()
     return f"s3://{name}"

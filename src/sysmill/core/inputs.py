@@ -51,6 +51,11 @@ class Reject(NamedTuple):
     message: str
 
 
+def as_utf8(name: str) -> str:
+    """Return a file's name with any byte that is not UTF-8 spelt out, as in `caf\\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def path_of(name: str) -> str:
     """Return the part of a name that may hold labels: of a catalog URI, the path alone."""
     if name.startswith(("benchmark://", "generator://")):

@@ -1,6 +1,5 @@
 """Converting one input in a child: each file is read once, for its checksum and its values."""
 
-import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,7 +7,7 @@ from typing import Any
 
 from sysmill.core import clock
 from sysmill.core.errors import BadInput
-from sysmill.core.inputs import Bytes, File, Input, Reject
+from sysmill.core.inputs import Bytes, File, Input, Reject, as_utf8
 from sysmill.core.kind import Converted, Kind
 from sysmill.store.contents import MAP_FROM_BYTES, checksum, read_file, restat, trusted_stamp
 from sysmill.store.receipts import Source
@@ -114,21 +113,10 @@ class Converter:
 
     def _refuse_unread(self, item: Input) -> Reject | None:
         for name in (item.name, *(file.name for file in item.files)):
-            if not _is_utf8(name):
-                message = f"the name {_printable(name)!r} is not UTF-8. Rename it."
-                return Reject(_printable(item.name), "bad-name", message)
+            if as_utf8(name) != name:
+                message = f"the name {as_utf8(name)!r} is not UTF-8. Rename it."
+                return Reject(as_utf8(item.name), "bad-name", message)
         if (size := sum(file.size for file in item.files)) > self.max_bytes:
             message = f"it has {size} bytes, over the limit of {self.max_bytes}."
             return Reject(item.name, "too-large", f"{message} Raise input_mb under [limits].")
         return None
-
-
-def _is_utf8(name: str) -> bool:
-    with contextlib.suppress(UnicodeEncodeError):
-        name.encode()
-        return True
-    return False
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

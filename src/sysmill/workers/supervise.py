@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from sysmill.core.errors import Fault, describe
-from sysmill.core.inputs import Input, Reject
+from sysmill.core.inputs import Input, Reject, as_utf8
 from sysmill.core.kind import Converted
 from sysmill.store.commit import BuiltTable, missing_files
 from sysmill.store.manifest import RejectEntry, TableEntry, inputs_with_rows, read_manifest
@@ -173,7 +173,7 @@ def _summarise(unit: Unit, written: tasks.Written) -> Summary:
     checksums = {name: (size, crc) for name, (size, crc, _) in written.sources.items()}
     return Summary(
         key=unit.key,
-        first=unit.inputs[0].name,
+        first=as_utf8(unit.inputs[0].name),
         files=[draft.entry for draft in written.drafts],
         accepted=len(unit.inputs) - len(written.rejects),
         rejects=[RejectEntry(input=n, code=c, message=m) for n, c, m in written.rejects],

@@ -37,7 +37,7 @@ class Toy(Kind[ToyOptions]):
         return [Input(file.name, (file,)) for file in listing.files if file.name.endswith(".txt")]
 
     def cost(self, item):
-        return 1000
+        return 20_000
 
     def parts(self):
         return {"data": ParquetPart(ROWS), "index": ParquetPart(ROWS), "total": ParquetPart(TOTAL)}
@@ -76,8 +76,9 @@ class Toy(Kind[ToyOptions]):
             return
         if when == "armed" and not os.path.exists(f"{self.base}/armed"):
             return
-        with open(f"{self.base}/pids", "a") as pids:
-            print(os.getpid(), file=pids)
+        if os.path.isdir(self.base):
+            with open(f"{self.base}/pids", "a") as pids:
+                print(os.getpid(), file=pids)
         match how:
             case "bad":
                 raise BadInput("malformed", "line 1: it says so. Remove the line.")

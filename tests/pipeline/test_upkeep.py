@@ -1,0 +1,105 @@
+"""`verify`, repair and `gc`."""
+
+import json
+import time
+
+import pytest
+
+from sysmill.core.errors import Busy
+from sysmill.store import gc, runs
+from sysmill.store.manifest import hold_version, list_versions
+from tests.pipeline.mill import Mill, groups_of
+
+
+def paths_of(mill, version=None):
+    return {file["path"] for file in mill.table(version)["files"]}
+
+
+def test_verify_names_each_damaged_file_and_a_build_restores_its_bytes(any_mill):
+    mill = any_mill
+    mill.build()
+    mill.run("verify")
+    by_part = {file["part"]: file["path"] for file in mill.table()["files"]}
+    whole = {path: mill.out.read(path) for path in by_part.values()}
+    mill.out.put(by_part["data"], b"\0" + whole[by_part["data"]][1:])
+    mill.out.put(by_part["index"], whole[by_part["index"]][:-1])
+    mill.out.delete([by_part["total"]])
+
+    damaged = json.loads(mill.run("verify", "--json", expect=4).stdout)["damaged"]
+    assert {found["file"] for found in damaged} == set(map(mill.out.url, whole))
+    mill.out.delete(whole)
+    assert not mill.build()["changed"]
+    assert {path: mill.out.read(path) for path in whole} == whole
+
+
+def test_a_damaged_receipt_only_costs_time(mill):
+    mill.build()
+    for number, path in enumerate(mill.out.list("receipts")):
+        content = mill.out.read(path)
+        mill.out.put(path, content[:50] if number % 2 else content.replace(b'"rows":', b'"rows":1'))
+    report = mill.build()
+    assert (report["processed"], report["changed"]) == (20, False)
+
+
+def test_a_damaged_or_newer_manifest_is_named(mill):
+    mill.build()
+    path = "manifests/00000001.json"
+    content = mill.out.read(path)
+    mill.out.put(path, content[:200])
+    assert path in mill.run("verify", expect=4).stderr
+    mill.out.put(path, content.replace(b'"tables/t/data', b'"tables/../..'))
+    assert "not a path inside" in mill.run("files", "t", expect=4).stderr
+    mill.out.put(path, content.replace(b'"format": 1', b'"format": 2'))
+    assert "Upgrade sysmill" in mill.run("status", expect=2).stderr
+    assert "Upgrade sysmill" in mill.run("gc", "--keep", 1, expect=2).stderr
+
+
+def test_gc_keeps_the_newest_versions_and_any_that_is_open(mill):
+    for number in range(3):
+        mill.write("f0.txt", f"edition{number}")
+        mill.build()
+    needed = paths_of(mill, 1) | paths_of(mill, 3)
+    with hold_version(mill.out, 1):
+        assert json.loads(mill.run("gc", "--keep", 1, "--json").stdout)["kept"] == [1, 3]
+    assert mill.out.list("tables").keys() == needed
+    mill.run("gc", "--keep", 1)
+    assert mill.out.list("tables").keys() == paths_of(mill)
+    assert "It has: 3" in mill.run("status", "--version", 1, expect=2).stderr
+    assert mill.build()["processed"] == 0
+
+
+def test_gc_in_an_object_store_gives_readers_a_day(s3_bucket, monkeypatch):
+    mill = Mill(s3_bucket)
+    mill.build()
+    mill.write("f0.txt", "other")
+    mill.build()
+    assert gc.collect(mill.out, keep=1).in_use == [1]
+    assert mill.groups(version=1) == groups_of(range(20))
+    tomorrow = time.time() + 25 * 3600
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: tomorrow)
+        gc.collect(mill.out, keep=1)
+    assert list_versions(mill.out) == [2]
+    assert mill.out.list("tables").keys() == paths_of(mill)
+    assert not mill.out.list("runs")
+
+
+def test_without_a_lock_a_build_and_gc_give_way_to_each_other(s3_bucket):
+    mill = Mill(s3_bucket)
+    mill.build()
+    mill.write("f0.txt", "other")
+    with runs.hold_for_gc(mill.out):
+        assert "gc is at work" in mill.fail(75)
+    mill.out.put_json("runs/elsewhere/plan.json", {})
+    with pytest.raises(Busy, match="--abandon elsewhere"):
+        gc.collect(mill.out, keep=1)
+    mill.run("gc", "--abandon", "elsewhere", "--keep", 1)
+    assert mill.build()["version"] == 2
+
+
+def test_a_detached_run_holds_a_folder_until_it_is_abandoned(mill):
+    mill.build()
+    mill.out.put_json("runs/away/plan.json", {"detached": True})
+    assert "--abandon away" in mill.fail(75)
+    mill.run("gc", "--abandon", "away")
+    mill.build()
