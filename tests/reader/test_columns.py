@@ -38,7 +38,9 @@ def write_part(folder, counts):
         pq.write_table(rows_from(sum(counts[:number]), count), path, row_group_size=8)
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         shards.append(Shard(str(path), "train", count, path.stat().st_size, digest))
-    return lambda: PartFiles(shards, lambda shard: Path(shard.location), folder / "cache")
+    return lambda: PartFiles(
+        shards, lambda some: [Path(s.location) for s in some], folder / "cache"
+    )
 
 
 def test_columns_give_what_arrow_takes(tmp_path):

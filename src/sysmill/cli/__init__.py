@@ -15,6 +15,7 @@ COMMANDS = {
     "rejects": ("contents:rejects", "List each input that was left out, and why."),
     "files": ("contents:files", "List a table's files, for other tools."),
     "verify": ("upkeep:verify", "Read every file again, against its checksum and schema."),
+    "export": ("export:export", "Write a table in the layout that an existing trainer expects."),
     "gc": ("upkeep:gc", "Delete what only older versions use."),
 }
 """Where in this package each command is, and its line in `--help`, which imports none of them."""

@@ -10,14 +10,16 @@ offsets. It ends with the position of each of these arrays, and its own size. Al
 import hashlib
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sysmill.core.cache import cached_file
 from sysmill.core.inputs import Bytes
-from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, cache_entry, map_file
+from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, checked_digest, map_file
 from sysmill.core.memory import gather
 
 _ALIGNMENT = 64
@@ -35,7 +37,7 @@ class Columns:
         self._specs = {name: Spec(np.dtype(dtype), shape) for name, (dtype, shape) in specs.items()}
         self._slots = {name: 2 * number for number, name in enumerate(specs)}
         self._maps: list[Bytes] = []
-        self._starts = PerFile(len(files), 2 * len(specs), self._open)
+        self._starts = PerFile(files, 2 * len(specs), self._open)
 
     def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
         """Return a copy of each column at `rows`: stacked, or concatenated if lengths vary."""
@@ -66,12 +68,13 @@ class Columns:
     def _open(self, file: int) -> list[int]:
         shard = self._files.shards[file]
         layout = hashlib.sha256(repr(list(self._specs.items())).encode()).hexdigest()[:16]
-        path = self._files.cache / "columns" / f"{shard.sha256}-{layout}"
-        content = map_file(path) if path.exists() else None
-        if content is None or content[-8:].tobytes() != np.int64(len(content)).tobytes():
-            with cache_entry(path) as sink:
+        path = self._files.cache / "columns" / f"{checked_digest(shard)}-{layout}"
+
+        def write(draft: Path) -> None:
+            with draft.open("wb") as sink:
                 self._decode(file, sink)
-            content = map_file(path)
+
+        content = map_file(cached_file(path, _is_whole, write))
         self._maps.append(content)
         positions = content[-8 * (2 * len(self._specs) + 1) : -8].view(np.int64)
         return (content.ctypes.data + positions).tolist()
@@ -95,6 +98,11 @@ class Columns:
             sink.write(offsets.data)
         size = _aligned(sink) + 8 * (len(positions) + 1)
         sink.write(np.array([*positions, size], np.int64).data)
+
+
+def _is_whole(path: Path) -> bool:
+    content = map_file(path)
+    return content[-8:].tobytes() == np.int64(len(content)).tobytes()
 
 
 def _flat_values(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:

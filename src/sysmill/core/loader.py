@@ -5,6 +5,7 @@ arrays. Its rows count through the files of the splits that were opened, and are
 """
 
 import inspect
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -75,6 +76,15 @@ class Loader(ABC):
     def layouts(self) -> Mapping[str, Layout]:
         """Return what `to_torch(layout=NAME)` may ask for."""
         return {}
+
+
+def whole_number(name: str, value: Any, least: int | None = None) -> int:
+    """Return an option as an `int`, or raise `UsageError`."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or (least is not None and value < least):
+        bound = "" if least is None else f", at least {least}"
+        raise UsageError(f"{name}={value!r}: give a whole number{bound}.")
+    return int(value)
 
 
 def make_loader(loader_type: type[Loader], stored: StoredTable, options: Mapping[str, Any]) -> Any:

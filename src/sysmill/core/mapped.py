@@ -2,18 +2,16 @@
 
 import hashlib
 import os
-import tempfile
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sysmill.core.errors import Damaged, Fault
+from sysmill.core.errors import Damaged
 from sysmill.core.inputs import Bytes
 
 Rows: TypeAlias = NDArray[np.int64]
@@ -44,13 +42,16 @@ class PartFiles:
     of files in one call through `addresses` and `sysmill.core.memory.array_at`.
     """
 
-    def __init__(self, shards: Sequence[Shard], fetch: Callable[[Shard], Path], cache: Path):
+    def __init__(
+        self, shards: Sequence[Shard], fetch: Callable[[Sequence[Shard]], list[Path]], cache: Path
+    ) -> None:
+        """`fetch` returns the local path of each shard, and may download them all at once."""
         self.shards, self.cache = shards, cache
         self.first_row: Rows = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)
         self.sizes: Rows = np.array([shard.size for shard in shards], np.int64)
         self._fetch = fetch
         self._maps: dict[str, Bytes] = {}
-        self._addresses = PerFile(len(shards), 1, lambda file: [self.content(file).ctypes.data])
+        self._addresses = PerFile(self, 1, lambda file: [self.content(file).ctypes.data])
 
     def __len__(self) -> int:
         return len(self.shards)
@@ -81,6 +82,10 @@ class PartFiles:
             raise self.damaged(file, "its checksum is not the manifest's")
         return pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)), pre_buffer=False)
 
+    def prefetch(self, files: Sequence[int]) -> None:
+        """Download side by side those of these files that are remote and not yet cached."""
+        self._fetch([self.shards[file] for file in files])
+
     def damaged(self, file: int, cause: str) -> Damaged:
         """Return the error for a file whose content is wrong."""
         return damaged(self.shards[file], cause)
@@ -88,7 +93,7 @@ class PartFiles:
     def _map(self, file: int) -> Bytes:
         shard = self.shards[file]
         try:
-            content = map_file(self._fetch(shard))
+            content = map_file(self._fetch([shard])[0])
         except FileNotFoundError:
             raise damaged(shard, "the file is gone") from None
         if len(content) != shard.size:
@@ -97,29 +102,40 @@ class PartFiles:
 
 
 class PerFile:
-    """A line of integers for each file, such as addresses, worked out when first needed."""
+    """A line of integers for each file, such as addresses, worked out when first needed.
 
-    def __init__(self, files: int, width: int, describe: Callable[[int], Sequence[int]]) -> None:
-        self._lines = np.zeros((files, width), np.int64)
-        self._known = np.zeros(files, np.bool_)
-        self._describe, self._lock = describe, threading.Lock()
+    Threads may describe a file twice, so `describe` keeps alive every map that it points into.
+    """
+
+    def __init__(self, part: PartFiles, width: int, describe: Callable[[int], Sequence[int]]):
+        self.lines = np.zeros((len(part), width), np.int64)
         self.complete = False
         """Whether every line is filled in, so that callers may skip finding their files."""
+        self._known = np.zeros(len(part), np.bool_)
+        self._part, self._describe = part, describe
 
     def covering(self, files: Rows) -> NDArray[np.int64]:
         """Return all lines, with those of `files` filled in."""
         if not self.complete and not self._known[files].all():
-            with self._lock:
-                for file in sorted(set(files[~self._known[files]].tolist())):
-                    self._lines[file] = self._describe(file)
-                    self._known[file] = True
-                self.complete = bool(self._known.all())
-        return self._lines
+            missing = sorted(set(files[~self._known[files]].tolist()))
+            self._part.prefetch(missing)
+            for file in missing:
+                self.lines[file] = self._describe(file)
+                self._known[file] = True
+            self.complete = bool(self._known.all())
+        return self.lines
 
 
 def damaged(shard: Shard, cause: str) -> Damaged:
     """Return the error for a file that is not as it was written."""
     return Damaged(f"{shard.location}: {cause}. Run `sysmill verify` on the dataset.")
+
+
+def checked_digest(shard: Shard) -> str:
+    """Return a shard's checksum as a name in the cache, which a manifest must not lead out of."""
+    if not re.fullmatch("[0-9a-f]{64}", shard.sha256):
+        raise damaged(shard, "the manifest has no checksum for it")
+    return shard.sha256
 
 
 def map_file(path: Path) -> Bytes:
@@ -128,25 +144,3 @@ def map_file(path: Path) -> Bytes:
         content = np.frombuffer(file.read_buffer(), np.uint8)
     content.flags.writeable = False
     return content
-
-
-@contextmanager
-def cache_entry(path: Path) -> Iterator[BinaryIO]:
-    """Write a file of the cache, so that other processes see all of it or nothing."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(".tmp", dir=path.parent)
-    except OSError as error:
-        remedy = "Set SYSMILL_CACHE, or `cache` in `sysmill.open`, to a folder you may write."
-        raise Fault(
-            f"cannot write to the cache {path.parent}: {error.strerror}. {remedy}"
-        ) from None
-    try:
-        with open(descriptor, "wb") as sink:
-            yield sink
-            sink.flush()
-            os.fsync(descriptor)
-        os.chmod(draft, path.parent.stat().st_mode & 0o666)  # as shared as its folder
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from numba import carray, types
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from sysmill.core.inputs import Bytes
@@ -26,7 +27,7 @@ def array_at(address: int, length: int, dtype: Any) -> Any:
     raise NotImplementedError("only kernels can call array_at")
 
 
-@overload(array_at)  # type: ignore[untyped-decorator]
+@overload(array_at)
 def _array_at(address, length, dtype):  # type: ignore[no-untyped-def]
     return lambda address, length, dtype: carray(_pointer(address), length, dtype)
 
@@ -45,10 +46,19 @@ def copy_bytes(_context: Any, target: Any, source: Any, size: Any) -> Any:
     """In a kernel, `memcpy` between two addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        from numba.core import cgutils
-
         to, start = (builder.inttoptr(value, cgutils.voidptr_t) for value in arguments[:2])
         cgutils.raw_memcpy(builder, to, start, arguments[2], 1)
         return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def zero_bytes(_context: Any, target: Any, size: Any) -> Any:
+    """In a kernel, `memset` to zero at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cgutils.memset(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1], 0)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), generate

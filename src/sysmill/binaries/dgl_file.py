@@ -1,0 +1,256 @@
+"""The files of `dgl.save_graphs` and `dgl.load_graphs`, written and checked without DGL.
+
+This is the layout of DGL 1.1.3 for graphs with one node type, one edge type and int64 node numbers.
+Values are little-endian and unaligned:
+
+    header, padded to 4096 bytes | where the graphs start | labels | graph... | table of offsets
+    graph = OPENING, nodes, nodes, src, dst, no edge ids, two flags, ndata, edata, CLOSING
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sysmill.core.inputs import Bytes
+from sysmill.core.loader import Batch
+from sysmill.core.mapped import Rows
+from sysmill.core.parts import PartWriter
+
+CHUNK_NODES = 1 << 15
+"""About how many nodes to make dense at a time."""
+MAX_TENSORS = 64
+
+_HEADER_BYTES = 4096
+_INT64, _UINT8, _FLOAT32 = (0, 64), (1, 8), (2, 32)
+
+
+def _words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def _text(value: str) -> bytes:
+    return _words(len(value)) + value.encode()
+
+
+def _array_start(dimensions: int, dtype: tuple[int, int]) -> bytes:
+    """What comes before an array's shape, its size in bytes and its values."""
+    return _words(0xDD5E40F096B4A13F, 0) + struct.pack("<iiiBBH", 1, 0, dimensions, *dtype, 1)
+
+
+_IDS = _array_start(1, _INT64)
+_FEAT = _array_start(2, _FLOAT32)
+_EDGE_TYPES = _array_start(1, _UINT8)
+_MAGIC = _words(0xDD2E4FF046B4A13F, 2, 2)
+_TYPE_GRAPH = (
+    _words(0xDD3C5FFE20046ABF, 0xDD6CD31205DFF127, 1, 1)
+    + b"".join(_IDS + _words(len(ids), 8 * len(ids), *ids) for ids in ([0, 1], [0], [0]))
+    + b"\0"
+)
+_OPENING = (
+    _words(0xDD589FBE35224ABF)
+    + _TYPE_GRAPH
+    + _words(1, 0xDD2E60F0F6B4A127, 0x100000001, 0x100000007)
+    + _TYPE_GRAPH
+    + _words(0xDD61FFD305DFF127)
+)
+_NO_EDGE_IDS = _IDS + _words(0, 0)
+_CLOSING = _words(1) + _text("_N") + _words(1) + _text("_E")
+
+
+def write_graphs(sink: BinaryIO, count: int, batches: Iterable[Batch], edge_types: bool) -> None:
+    """Write the `count` graphs of some batches, with `feat` and, if asked, `edge_type`."""
+    sink.write((_MAGIC + _words(count)).ljust(_HEADER_BYTES, b"\0") + _words(_HEADER_BYTES + 16, 0))
+    offsets = [_HEADER_BYTES + 16]
+    for batch in batches:
+        graphs = list(_encode(batch, edge_types))
+        for graph in graphs:
+            offsets.append(offsets[-1] + len(graph))
+        sink.write(b"".join(graphs))
+    sink.write(_words(8 + 8 * count, count, *offsets[:-1], 8 + 8 * count))
+
+
+def chunks(num_nodes: Any) -> list[slice]:
+    """Cut a run of graphs into runs of about `CHUNK_NODES` nodes."""
+    chunk_of = (np.cumsum(num_nodes, dtype=np.int64) - num_nodes) // CHUNK_NODES
+    starts = np.flatnonzero(np.diff(chunk_of, prepend=-1)).tolist()
+    return list(map(slice, starts, [*starts[1:], len(num_nodes)]))
+
+
+def _encode(batch: Batch, edge_types: bool) -> Iterator[bytes]:
+    num_nodes, num_edges, feat = batch["num_nodes"], batch["num_edges"], batch["feat"]
+    first_nodes = np.repeat(num_nodes.cumsum() - num_nodes, num_edges)
+    src, dst, features = batch["src"] - first_nodes, batch["dst"] - first_nodes, feat.shape[1]
+    before_feat = _words(1, 1) + _text("feat") + _FEAT
+    before_types = _words(1, 1) + _text("edge_type") + _EDGE_TYPES
+    node = edge = 0
+    for nodes, edges in zip(num_nodes.tolist(), num_edges.tolist(), strict=True):
+        ids, span = _IDS + _words(edges, 8 * edges), slice(edge, edge + edges)
+        pieces = [_OPENING, _words(nodes, nodes), ids, src[span], ids, dst[span], _NO_EDGE_IDS]
+        pieces += [b"\0\0", _words(1, nodes), before_feat]
+        pieces += [_words(nodes, features, 4 * nodes * features), feat[node : node + nodes]]
+        if edge_types:
+            pieces += [before_types, _words(edges, edges), batch["edge_type"][span]]
+        yield b"".join([*pieces, b"" if edge_types else _words(1, 0), _CLOSING])
+        node, edge = node + nodes, edge + edges
+
+
+@dataclass(frozen=True)
+class DglPart:
+    """The part `dgl`. Payloads are Arrow tables of the `data` schema."""
+
+    n_features: int
+    extension = "dgl"
+
+    def writer(self, sink: BinaryIO) -> PartWriter:
+        return _Writer(sink, self.n_features)
+
+    def count_rows(self, content: Bytes) -> int:
+        return len(find_graphs(content, self.n_features).nodes)
+
+
+class _Writer:
+    """The header counts the graphs, so they wait for `close` in their small, sparse form."""
+
+    def __init__(self, sink: BinaryIO, features: int) -> None:
+        self._sink, self._features = sink, features
+        self._held: list[pa.RecordBatch] = []
+        self._held_bytes = 0
+
+    def write(self, payload: pa.Table) -> None:
+        self._held += payload.to_batches()
+        self._held_bytes += payload.nbytes
+
+    def held_bytes(self) -> int:
+        return self._held_bytes
+
+    def close(self) -> int:
+        count = sum(map(len, self._held))
+        write_graphs(self._sink, count, self._dense(), edge_types=True)
+        return count
+
+    def _dense(self) -> Iterator[Batch]:
+        # The launcher imports this module, and does without Numba.
+        from sysmill.binaries.arrow_graphs import spans_of
+        from sysmill.binaries.loader import union
+        from sysmill.binaries.spans import NODES
+
+        for spans in map(spans_of, self._held):
+            for chunk in chunks(spans[:, NODES]):
+                yield union(spans[chunk], self._features)
+
+
+class Places(NamedTuple):
+    """Each graph's counts, and the offsets in the file of its arrays, which all lie inside it."""
+
+    nodes: Rows
+    edges: Rows
+    src: Rows
+    dst: Rows
+    feat: Rows
+
+
+def find_graphs(content: Bytes, features: int) -> Places:
+    """Locate every graph of a file, or raise `ValueError`. Node numbers are not looked at."""
+    if content[: len(_MAGIC)].tobytes() != _MAGIC:
+        raise ValueError("it is not a file that dgl.save_graphs wrote")
+    count = int.from_bytes(content[len(_MAGIC) : len(_MAGIC) + 8].tobytes(), "little")
+    table = len(content) - 8 * (count + 3)
+    words = np.frombuffer(content[table:].tobytes() if table > _HEADER_BYTES else b"", np.int64)
+    if [*words[:2], *words[-1:]] != [8 + 8 * count, count, 8 + 8 * count]:
+        raise ValueError(f"it does not end with the offsets of {count} graphs, so it is cut short")
+    starts = np.array(words[2:-1], np.int64)
+    # A few thousand graphs at a time, so that their pages stay in memory between fields.
+    found = [
+        _find_some(_Cursors(content[:table], starts[first : first + 4096], first), features)
+        for first in range(0, max(count, 1), 4096)
+    ]
+    return Places(*map(np.concatenate, zip(*found, strict=True)))
+
+
+class _Cursors:
+    """Reads the same field of many graphs at once."""
+
+    def __init__(self, content: Bytes, starts: Rows, first: int) -> None:
+        self._content, self.at, self.graphs = content, starts.copy(), first + np.arange(len(starts))
+        self.require((starts >= _HEADER_BYTES) & (starts < len(content)), "lies outside the file")
+
+    def only(self, chosen: Any) -> "_Cursors":
+        some = _Cursors(self._content, self.at[chosen], 0)
+        some.graphs = self.graphs[chosen]
+        return some
+
+    def require(self, holds: Any, cause: str) -> None:
+        if not holds.all():
+            wrong = holds.argmin()
+            raise ValueError(f"byte {self.at[wrong]}: graph {self.graphs[wrong]} {cause}")
+
+    def skip(self, size: Any) -> Rows:
+        """Return where the bytes skipped begin."""
+        self.require(size <= len(self._content) - self.at, "runs past the end of the file")
+        start, self.at = self.at, self.at + size
+        return start
+
+    def read(self, size: int) -> Any:
+        start = self.skip(size)
+        return np.lib.stride_tricks.sliding_window_view(self._content, size)[start]
+
+    def matches(self, expected: bytes) -> Any:
+        return (self.read(len(expected)) == np.frombuffer(expected, np.uint8)).all(axis=1)
+
+    def expect(self, expected: bytes) -> None:
+        cause = "is not one that sysmill reads: one type of node and edge, int64 ids, COO format"
+        self.require(self.matches(expected), cause)
+
+    def number(self, limit: int = 1 << 31) -> Rows:
+        values = self.read(8).view(np.int64)[:, 0]
+        self.require((values >= 0) & (values < limit), "has a length that cannot be right")
+        return values
+
+
+def _find_some(cursors: _Cursors, features: int) -> Places:
+    cursors.expect(_OPENING)
+    nodes = cursors.number()
+    cursors.require(cursors.number() == nodes, "has two numbers of nodes")
+    (edges, src), (targets, dst) = _ids(cursors), _ids(cursors)
+    cursors.require(edges == targets, "has more sources than destinations, or fewer")
+    cursors.expect(_NO_EDGE_IDS)
+    cursors.skip(2)  # whether the edges are sorted
+    cursors.expect(_words(1))
+    cursors.require(cursors.number() == nodes, "has two numbers of nodes")
+    feat = cursors.only(slice(None))
+    feat.at = _skip_tensors(cursors)
+    cursors.require(feat.at > 0, 'has no ndata["feat"]')
+    _skip_tensors(cursors)
+    cursors.expect(_CLOSING)
+    wrong_feat = f'has an ndata["feat"] that is not float32 [nodes, {features}]'
+    feat.require(feat.matches(_FEAT), wrong_feat)
+    feat.require((feat.number() == nodes) & (feat.number() == features), wrong_feat)
+    feat.require(feat.number(1 << 62) == 4 * nodes * features, wrong_feat)
+    return Places(nodes, edges, src, dst, feat.at)
+
+
+def _ids(cursors: _Cursors) -> tuple[Rows, Rows]:
+    cursors.expect(_IDS)
+    length = cursors.number()
+    cursors.require(cursors.number(1 << 62) == 8 * length, "has an array of the wrong size")
+    return length, cursors.skip(8 * length)
+
+
+def _skip_tensors(cursors: _Cursors) -> Rows:
+    """Step over `ndata` or `edata`, and return where its array `feat` is, or 0."""
+    cursors.expect(_words(1))
+    counts, feat = cursors.number(MAX_TENSORS + 1), np.zeros(len(cursors.at), np.int64)
+    for number in range(counts.max(initial=0)):
+        some = cursors.only(have := counts > number)
+        is_feat = some.only(slice(None)).matches(_text("feat"))
+        some.skip(some.number())
+        feat[have] = np.where(is_feat, some.at, feat[have])
+        dimensions = some.read(len(_IDS)).view(np.uint32)[:, -2].astype(np.int64)
+        some.skip(8 * dimensions)
+        some.skip(some.number(1 << 62))
+        cursors.at[have] = some.at
+    return feat

@@ -1,0 +1,23 @@
+"""Batches as PyTorch tensors, which share the arrays' memory."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from sysmill.core.loader import Batch
+
+if TYPE_CHECKING:
+    from sysmill.reader.table import Table
+
+
+def tensors(value: Any) -> Any:
+    """Replace every array in a batch."""
+    if isinstance(value, dict):
+        return {key: tensors(inner) for key, inner in value.items()}
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+
+def arranged(table: "Table", layout: str, batch: Batch) -> Any:
+    """Return a batch in one of its kind's layouts."""
+    return table.loader.layouts()[layout](batch, torch.from_numpy)

@@ -1,0 +1,75 @@
+"""Random choices as pure functions of a key and a counter, so any can be made alone.
+
+Changing anything here changes every shuffle, triplet and fold.
+"""
+
+import hashlib
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sysmill.core.inputs import Bytes
+from sysmill.core.jit import kernel, subkernel
+from sysmill.core.mapped import Rows
+
+Int64: TypeAlias = int | np.int64
+"""Kernels wrap a constant in `np.int64`, or Numba would compile their callee again for it."""
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = 8
+_FEWEST_BITS = 8  # a narrower Feistel network favours some orders
+
+
+def key_of(*settings: object) -> int:
+    """Return an int64 key that depends on every setting, however large."""
+    digest = hashlib.sha256(repr(settings).encode()).digest()
+    return int.from_bytes(digest[:8], "little", signed=True)
+
+
+@subkernel
+def draw(key: Int64, counter: Int64) -> np.int64:
+    """Return output `counter` of SplitMix64 seeded with `key`, less its lowest bit."""
+    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GOLDEN
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))
+
+
+@subkernel
+def permute(key: Int64, count: int, values: Rows) -> None:
+    """Replace each of `values` by its image under one permutation of `range(count)`.
+
+    A Feistel network permutes the next power of two. Applying it again to what lands at or past
+    `count` walks along a cycle, which must come back below `count`.
+    """
+    bits = _FEWEST_BITS
+    while 1 << bits < count:
+        bits += 1
+    low_bits = bits >> 1
+    low_mask, high_mask = (1 << low_bits) - 1, (1 << bits - low_bits) - 1
+    for i in range(len(values)):
+        high, low = values[i] >> low_bits, values[i] & low_mask
+        while True:
+            for turn in range(0, _ROUNDS, 2):
+                high ^= draw(key, low * _ROUNDS + turn) & high_mask
+                low ^= draw(key, high * _ROUNDS + turn + 1) & low_mask
+            if high << low_bits | low < count:
+                break
+        values[i] = high << low_bits | low
+
+
+@kernel
+def shuffle(key: int, count: int, positions: Rows) -> None:
+    """Replace each position by the number, below `count`, that stands there."""
+    permute(key, count, positions)
+
+
+@kernel
+def hash_strings(offsets: NDArray[np.int32], text: Bytes, hashes: Rows) -> None:
+    """Hash each string of an Arrow array to a number that is not negative."""
+    for i in range(len(hashes)):
+        state = np.int64(0)
+        for at in range(offsets[i], offsets[i + 1]):
+            state = draw(state, np.int64(text[at]))
+        hashes[i] = state

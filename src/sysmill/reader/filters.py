@@ -1,0 +1,84 @@
+"""Choosing rows by the index alone: `where` and folds."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sysmill.core.errors import UsageError, unknown
+from sysmill.core.loader import StoredTable, whole_number
+from sysmill.core.mapped import Rows
+from sysmill.reader.counter import hash_strings
+
+_ROW = "__row__"
+
+
+def fold_rows(stored: StoredTable, split: str, fold: Any) -> Rows:
+    """Return the rows of `train` and `val` that make up `split` in fold `(k, n)`."""
+    if not isinstance(fold, tuple | list) or len(fold) != 2:
+        raise UsageError(f"fold={fold!r}: give (k, n), as in (1, 5) for the first of five folds.")
+    count = whole_number("the n of fold", fold[1], 1)
+    if not 1 <= whole_number("the k of fold", fold[0]) <= count:
+        raise UsageError(f"fold={fold!r}: k counts from 1 to n.")
+    inside = _hashes(stored.index("group")[0]) % count == fold[0] - 1
+    return np.flatnonzero(inside == (split == "val"))
+
+
+def conditions(columns: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return the values that each column may have."""
+    return {
+        name: [one.as_py() if isinstance(one, pa.Scalar) else one for one in _listed(value)]
+        for name, value in columns.items()
+    }
+
+
+def rows_among(index: pa.Table, allowed: Mapping[str, list[Any]]) -> Rows:
+    """Return the lines of `index` whose columns each have one of the allowed values."""
+    import pyarrow.compute as pc
+
+    keep = np.ones(len(index), np.bool_)
+    for name, values in allowed.items():
+        try:
+            typed = pa.array(values, index[name].type)
+            if pa.types.is_integer(typed.type) and typed.to_pylist() != values:
+                raise pa.ArrowInvalid("Arrow has dropped a fraction")
+            keep &= pc.is_in(index[name], typed).to_numpy()
+        except (pa.ArrowException, OverflowError):
+            shown = values[0] if len(values) == 1 else values
+            cause = f"the column holds values of type {index[name].type}"
+            raise UsageError(f"where({name}={shown!r}): {cause}.") from None
+    return np.flatnonzero(keep)
+
+
+def rows_matching(index: pa.Table, expression: Any) -> Rows:
+    """Return the lines of `index` for which an Arrow expression holds."""
+    import pyarrow.compute as pc
+
+    if not isinstance(expression, pc.Expression):
+        example = 'pyarrow.compute.field("num_nodes") > 4'
+        raise UsageError(f"where({expression!r}): give keywords, or an expression like {example}.")
+    numbered = index.append_column(_ROW, pa.array(np.arange(len(index))))
+    try:
+        return np.sort(numbered.filter(expression)[_ROW].to_numpy())
+    except pa.ArrowException as error:
+        missing = re.search(r"No match for FieldRef\.Name\((.*?)\) in", str(error))
+        cause = unknown("column", missing[1], index.column_names) if missing else error
+        raise UsageError(f"where({expression}): {cause}") from None
+
+
+def _listed(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def _hashes(strings: pa.ChunkedArray) -> NDArray[np.int64]:
+    hashes, first = np.empty(len(strings), np.int64), 0
+    for chunk in filter(len, strings.chunks):
+        _, offsets, text = (chunk if chunk.type == pa.string() else chunk.cast("string")).buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset).copy()
+        content = np.frombuffer(memoryview(text).toreadonly(), np.uint8)
+        hash_strings(bounds, content, hashes[first : first + len(chunk)])
+        first += len(chunk)
+    return hashes

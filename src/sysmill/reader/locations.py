@@ -1,0 +1,21 @@
+"""Opening a dataset by its path or URL."""
+
+import os
+
+from sysmill.reader.built import BuiltDataset
+from sysmill.reader.dataset import Dataset
+
+
+def open(
+    location: str | os.PathLike[str],
+    *,
+    version: int | None = None,
+    cache: str | os.PathLike[str] | None = None,
+) -> Dataset:
+    """Open the newest version of a dataset, or the one given, and stay on it.
+
+    `location` is the `output` of a build: a folder, or an `s3://` or `gs://` URL. `cache` is the
+    folder for downloaded shards and decoded Parquet columns, by default `$SYSMILL_CACHE` or else
+    `~/.cache/sysmill`.
+    """
+    return BuiltDataset(os.fspath(location), version, cache)

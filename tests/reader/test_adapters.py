@@ -1,0 +1,124 @@
+import pickle
+
+import numpy as np
+import pytest
+from tests.reader.graphs import dense, edges, plain
+
+ROLES = {"sample": "anchor", "same_sample": "positive", "different_sample": "negative"}
+
+
+def described(graph):
+    """Return a DGL graph as `dense` and `edges` do."""
+    columns = (*graph.edges(), graph.edata["edge_type"])
+    return graph.ndata["feat"].tolist(), list(zip(*(c.tolist() for c in columns), strict=True))
+
+
+def test_torch_batches_are_the_numpy_ones(table):
+    import torch
+
+    for batches in (table.batches(50), table.triplets(20, pool=2)):
+        assert [plain(batch) for batch in batches.to_torch()] == [plain(b) for b in batches]
+    feat = table.batches(4).to_torch()[0]["feat"]
+    assert isinstance(feat, torch.Tensor) and feat.dtype == torch.float32
+    with pytest.raises(ValueError, match="unknown layout 'm3'"):
+        table.batches(4).to_torch(layout="m3")
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_data_loader_gives_the_batches_in_order(table, workers):
+    import dgl
+    from torch.utils.data import DataLoader
+
+    batches = table.batches(64)
+    loader = DataLoader(batches.to_torch(), batch_size=None, num_workers=workers)
+    assert [plain(batch) for batch in loader] == [plain(batch) for batch in batches]
+    graphs = table.triplets(32, pool=2).to_dgl()
+    loader = DataLoader(graphs, batch_size=None, num_workers=workers)
+    for batch, expected in zip(loader, graphs, strict=True):
+        assert described(batch["pool"][-1]) == described(expected["pool"][-1])
+        assert len(dgl.unbatch(batch["sample"])) == expected["sample"].batch_size
+
+
+def test_dgl_unbatches_into_the_rows(table, rows):
+    import dgl
+
+    batches = table.batches(40)
+    for graph, batch in zip(pickle.loads(pickle.dumps(batches.to_dgl())), batches, strict=True):
+        expected = [(dense(rows[n]), edges(rows[n])) for n in batch["row"]]
+        assert [described(one) for one in dgl.unbatch(graph)] == expected
+
+
+def test_dgl_triplets_have_regraphs_shape(dataset, rows):
+    import dgl
+
+    batches = dataset.table("functions", pad=9, self_loops=True).triplets(5, pool=3)
+    converted, batch = batches.to_dgl()[1], batches[1]
+    assert list(converted) == [*ROLES, "label", "pool"] and converted["label"].tolist() == [0]
+    members = [
+        *(batch[role]["row"] for role in ROLES.values()),
+        *batch["pool"]["row"].reshape(5, 3),
+    ]
+    for graph, chosen in zip(
+        [*map(converted.get, ROLES), *converted["pool"]], members, strict=True
+    ):
+        expected = [(dense(rows[n], 9), edges(rows[n], pad=9, self_loops=True)) for n in chosen]
+        assert [described(one) for one in dgl.unbatch(graph)] == expected
+        assert graph.ndata["mask"].sum() == sum(rows[n]["num_nodes"] for n in chosen)
+
+
+def test_a_dgl_layer_computes_the_same_as_on_dgls_own_batch(dataset):
+    import dgl
+    import torch
+
+    table = dataset.table("functions", undirected=True, self_loops=True)
+    ours, theirs = table.batches(8, shuffle=False).to_dgl()[0], []
+    for record in table[:8]:
+        theirs.append(dgl.graph((record["src"].tolist(), record["dst"].tolist())))
+        theirs[-1].ndata["feat"] = torch.tensor(record["feat"])
+    layer, results = dgl.nn.GraphConv(64, 4), []
+    for graph in (ours, dgl.batch(theirs)):
+        graph.ndata["h"] = layer(graph, graph.ndata["feat"])
+        results.append(dgl.mean_nodes(graph, "h"))
+    torch.testing.assert_close(*results)
+    results[0].sum().backward()
+
+
+def test_dgl_takes_graphs_without_edges(table):
+    batch = table.where(num_edges=0).triplets(2, pool=1).to_dgl()[0]
+    assert batch["sample"].num_edges() == batch["pool"][0].in_degrees().sum() == 0
+
+
+def test_pyg_batches_equal_those_that_pyg_collates(table, rows):
+    import torch
+    from torch_geometric.data import Batch, Data
+
+    def data(row):
+        ends = torch.tensor([row["src"], row["dst"]], dtype=torch.int64)
+        types = torch.tensor(row["edge_type"], dtype=torch.uint8)
+        return Data(
+            x=torch.tensor(dense(row), dtype=torch.float32), edge_index=ends, edge_type=types
+        )
+
+    triplets = table.triplets(6, pool=2).to_pyg()[0]
+    assert list(triplets) == ["anchor", "positive", "negative", "pool"]
+    for ours in (table.batches(30).to_pyg()[0], *triplets.values()):
+        theirs = Batch.from_data_list([data(rows[n]) for n in ours.row])
+        assert ours.num_graphs == theirs.num_graphs and ours.validate()
+        for key in ("x", "edge_index", "edge_type", "batch", "ptr"):
+            torch.testing.assert_close(ours[key], theirs[key])
+        for one, other in zip(ours.to_data_list(), theirs.to_data_list(), strict=True):
+            assert torch.equal(one.edge_index, other.edge_index) and torch.equal(one.x, other.x)
+
+
+def test_tf_gives_the_same_batches_with_known_shapes(table):
+    import tensorflow as tf
+
+    for batches in (table.triplets(20, pool=2, start=1), table.batches(50)):
+        converted = batches.to_tf()
+        assert converted.cardinality() == len(batches)
+        for _ in range(2):
+            assert [plain(batch) for batch in converted] == [plain(batch) for batch in batches]
+    assert converted.element_spec["feat"] == tf.TensorSpec([None, 64], tf.float32)
+    assert converted.element_spec["edge_type"] == tf.TensorSpec([None], tf.uint8)
+    nodes = converted.map(lambda batch: tf.shape(batch["feat"])[0])
+    assert sum(nodes.as_numpy_iterator()) == np.sum(table.index["num_nodes"])
