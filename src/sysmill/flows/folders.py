@@ -12,7 +12,7 @@ SIZES, ENDS, ARRIVALS = "fsize.npy", "fsd.npy", "fat.npy"
 FLUID, STATS = "fct_flowsim.npy", "stats.npy"
 
 _USUAL_NAME = re.compile(r"shard\d+_nflows\d+_nhosts\d+_lr[\d.]+Gbps")
-_RESULT = re.compile(r"(?:fid|fct_i|fct)_(.+)\.npy|fct_(.+)\.txt", re.DOTALL)
+_RESULT = re.compile(r"(?:fid|fct_i|fct)_(.+)\.npy|fct_(.+)\.txt(?:\.gz|\.xz|\.zst)?", re.DOTALL)
 
 
 class Sample(NamedTuple):
@@ -39,20 +39,22 @@ def find_workloads(listing: Listing, with_stats: bool) -> list[Input]:
                 names += [sample.params, *sample.results]
             used = tuple(files[name] for name in names if name in files)
             workloads.append(Input(folder or ".", used, own_name))
-        else:
-            listing.counts["skipped"] += len(files)
+        elif find_samples(files):
+            listing.counts["skipped_folders"] += 1
     return workloads
 
 
 def find_samples(names: Iterable[str]) -> list[Sample]:
     """Return the samples among a folder's file names, in order of tag."""
     present = set(names)
-    tags = {match[1] or match[2] for match in map(_RESULT.fullmatch, present) if match}
+    matches = [match for match in map(_RESULT.fullmatch, sorted(present)) if match]
+    tags = {match[1] or match[2] for match in matches}
+    texts = {match[2]: match[0] for match in reversed(matches)}  # plain text wins
     samples = []
     for tag in sorted(tags - {"flowsim"}):
         results: tuple[str, ...] = (f"fid_{tag}.npy", f"fct_{tag}.npy", f"fct_i_{tag}.npy")
-        if not present.issuperset(results) and f"fct_{tag}.txt" in present:
-            results = (f"fct_{tag}.txt",)
+        if not present.issuperset(results) and tag in texts:
+            results = (texts[tag],)
         params = f"param_{tag}.npy"
         if params not in present and f"param_{tag}.txt" in present:
             params = f"param_{tag}.txt"

@@ -1,7 +1,6 @@
 """The `flow-paths` kind: m3's simulation folders to its model's inputs and targets."""
 
 import functools
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from sysmill.core.inputs import Input, Job, Listing
@@ -23,14 +22,18 @@ class FlowPaths(Kind[PathOptions]):
         return folders.find_workloads(listing, self.options.require_complete)
 
     def cost(self, item: Input) -> float:
-        slow = any(file.name.endswith((".txt", folders.ARRIVALS)) for file in item.files)
+        slow = any(
+            file.name[-4:] != ".npy" or file.name.endswith(folders.ARRIVALS) for file in item.files
+        )
         return 1 / 8 if slow else 1 / 64
 
     def table_schema(self, inputs: Sequence[Input], listing: Listing) -> dict[str, int]:
         return self._widths()
 
     def warm_up(self) -> None:
-        importlib.import_module("sysmill.flows.paths_rows")
+        from sysmill.flows.paths_rows import load_kernels
+
+        load_kernels(self.options)
 
     def parts(self) -> Mapping[str, ParquetPart]:
         return self._parts

@@ -11,9 +11,10 @@ from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Input, Job
 from sysmill.core.kind import Converted, Piece
 from sysmill.flows.maps import Mapper
+from sysmill.flows.npy import for_kernel
 from sysmill.flows.options import PathOptions
 from sysmill.flows.records import PathSample
-from sysmill.flows.workload import Folder
+from sysmill.flows.workload import Folder, Run, Workload
 
 
 def convert_workload(
@@ -82,6 +83,14 @@ def path_samples(piece: Piece) -> Iterator[PathSample]:
     arrays = {name: _matrix(data[name].chunk(0)) for name in ("params", "target", "target_counts")}
     for row, line in enumerate(piece.parts["index"].drop_columns("split").to_pylist()):
         yield PathSample(**line, **shared, **{name: array[row] for name, array in arrays.items()})
+
+
+def load_kernels(options: PathOptions) -> None:
+    """Map a single flow, which loads what every workload needs."""
+    one, ends = for_kernel(np.ones(1), np.int64), for_kernel(np.array([[0, 2]]), np.int32)
+    mapper = Mapper(Workload(3, 1.0, one, ends, for_kernel(one, np.float64), "file"), options)
+    mapper.target_map(Run(for_kernel(one - 1, np.int64), one, one, str, str, str))
+    _rows([mapper.input_maps()[0].counts])
 
 
 def _model_params(settings: list[float], n_hosts: int) -> list[float]:

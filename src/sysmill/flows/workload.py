@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sysmill.core.compression import decompress
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes, Input, Job
 from sysmill.flows import checks, folders, npy
@@ -141,7 +142,10 @@ class Folder:
     def _read(self, name: str) -> Bytes:
         if name not in self._files:
             raise BadInput("missing-file", f"{name} is missing. {_why_needed(name)}")
-        return self._job.read(self._files[name])
+        try:
+            return decompress(name, self._job.read(self._files[name]), self._job.max_bytes)
+        except BadInput as error:
+            raise BadInput(error.code, f"{name}: {error}") from None
 
 
 def _why_needed(name: str) -> str:
