@@ -1,5 +1,6 @@
 """The columns of a `binary-graphs` table, its edge types, and the tokens that make up features."""
 
+import functools
 import json
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ TOKEN_NAMES = (
     *("add", "subtract", "multiply", "divide", "and", "or", "xor", "not"),
     *("shift_left", "shift_right", "compare"),
     *("float_add", "float_multiply", "float_divide", "float_other"),
-    *("call", "jump", "branch", "indirect_jump", "return", "other", "spare_0", "spare_1"),
+    *("call", "jump", "branch", "indirect_jump", "return", "other", "select", "string"),
     *(f"constant_{bucket}" for bucket in range(32)),
 )
 """A token is its position here. `feat[n, k]` counts token `k` in node `n`."""
@@ -38,6 +39,7 @@ _LISTS = [
 INDEX_SCHEMA = pa.schema([*_SCALARS, ("split", pa.string())])
 
 
+@functools.cache
 def data_schema(graph: str) -> pa.Schema:
     """Return the schema of the `data` part for `graph`, which is `cfg` or `dataflow`."""
     metadata = {"graph": graph, "features": json.dumps(TOKEN_NAMES)}

@@ -1,0 +1,170 @@
+"""Run the kernels over an image: which functions never return, and then each function's graph."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sysmill.binaries import workspace as ws
+from sysmill.binaries.architectures import ARCHITECTURES, INSTRUCTION_SETS
+from sysmill.binaries.cfg import TOO_LARGE, TOO_SMALL, write_cfg
+from sysmill.binaries.functions import Function
+from sysmill.binaries.image import Image
+from sysmill.binaries.templates import TemplateStore, language_of
+from sysmill.binaries.walk import walk
+from sysmill.core.errors import BadInput
+
+_NO_REGISTER = ws.REGISTER_CELLS - 1
+_BATCH = ws.MAX_OUTPUT // 8
+"""How many nodes or edges are collected at a time, which leaves room for the largest graph."""
+
+
+class Graphs(NamedTuple):
+    """Some graphs, with their nodes and edges end to end."""
+
+    rows: NDArray[Any]
+    node_address: NDArray[np.int64]
+    token_ends: NDArray[np.int32]
+    tokens: NDArray[np.uint8]
+    src: NDArray[np.int32]
+    dst: NDArray[np.int32]
+    edge_type: NDArray[np.uint8]
+
+
+class Analysis:
+    """Analyses one image at a time. Only templates are kept from one to the next."""
+
+    def __init__(self) -> None:
+        self.w = ws.allocate(ws.WORKSPACE)
+        self.templates = TemplateStore(self.w)
+        self._arch = ""
+        self._image: Image | None = None
+        self._functions: list[Function] = []
+
+    def open(self, image: Image) -> None:
+        w, self._image = self.w, image  # the kernels hold pointers into its memory
+        if image.arch != self._arch:
+            self._describe(image.arch)
+        links = image.links.reshape(-1, 3)
+        _require_room(len(image.regions), ws.MAX_REGIONS, "segments")
+        _require_room(max(len(links), len(image.labels)), ws.MAX_LINKS, "relocations")
+        base = image.memory.ctypes.data
+        for number, (start, end, offset) in enumerate(image.regions):
+            w["regions"][number] = start, end, base + offset
+        w["region_count"], w["word_size"] = len(image.regions), image.word_size
+        w["link_count"], w["label_count"] = len(links), len(image.labels)
+        w["link_places"][: len(links)] = links[:, 0]
+        w["links"]["kind"][: len(links)] = links[:, 1]
+        w["links"]["value"][: len(links)] = links[:, 2]
+        w["labels"][: len(image.labels)] = image.labels
+        w["table_address"] = image.table_address
+        w["mutable_start"], w["mutable_end"] = image.mutable
+        w["text_start"], w["text_end"] = image.strings
+
+    def warm_up(self, graph: str) -> None:
+        """Run the kernels on a function outside any image."""
+        self.close()
+        walk(self.w, 0, 0, True, ws.EXPLORE)
+        _writer(graph)(self.w, 0)
+
+    def close(self) -> None:
+        self.w["region_count"] = self.w["function_count"] = self.w["link_count"] = 0
+        self._image, self._functions = None, []
+
+    def settle(self, functions: list[Function]) -> None:
+        """Take these as the image's functions, and work out which of them can return.
+
+        A function returns once it has a path to a return past calls that are known to return.
+        Whatever is never shown to do so, such as an error handler that calls itself, does not.
+        """
+        w, count, self._functions = self.w, len(functions), functions
+        _require_room(count, ws.MAX_FUNCTIONS, "functions")
+        w["function_count"] = count
+        w["starts"][:count] = [function.start for function in functions]
+        w["ends"][:count] = [function.end for function in functions]
+        status, callees = w["status"][:count], w["callees"]
+        status[:] = [ws.FRAGMENT if f.symbol.fragment else ws.UNPROVEN for f in functions]
+        waiting = defaultdict(list)
+        turn = np.flatnonzero(status == ws.UNPROVEN).tolist()
+        while turn:
+            woken = set()
+            for number in turn:
+                if self.walk(functions[number], ws.PROVE):
+                    status[number] = ws.RETURNS
+                    woken.update(waiting.pop(number, ()))
+                else:
+                    for callee in callees[: w["callee_count"]].tolist():
+                        waiting[callee].append(number)
+            turn = sorted((n for n in woken if status[n] == ws.UNPROVEN), reverse=True)
+        status[status == ws.UNPROVEN] = ws.NEVER_RETURNS
+        self.templates.check()
+
+    def walk(self, function: Function, purpose: int = ws.EXPLORE) -> int:
+        symbol = function.symbol
+        return walk(self.w, symbol.address, function.end, symbol.size > 0, purpose)
+
+    def graphs(
+        self, numbers: list[int], graph: str, sizes: tuple[int, int], counts: Counter[str]
+    ) -> Iterator[Graphs]:
+        """Yield the graphs of some of the functions, and count those of unwanted size."""
+        w = self.w
+        write = _writer(graph)
+        w["min_nodes"], w["max_nodes"] = sizes
+        self._collect()
+        for number in numbers:
+            self.walk(self._functions[number])
+            outcome = write(w, number)
+            if outcome in (TOO_SMALL, TOO_LARGE):
+                counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
+            elif max(w["edge_total"], w["token_total"] // 4) > _BATCH:
+                yield self._collect()
+        self.templates.check()
+        yield self._collect()
+
+    def _collect(self) -> Graphs:
+        w = self.w
+        totals = "row", "node", "node", "token", "edge", "edge", "edge"
+        columns = zip(Graphs._fields, totals, strict=True)
+        graphs = Graphs(*(w[name][: w[f"{total}_total"]].copy() for name, total in columns))
+        w["row_total"] = w["node_total"] = w["edge_total"] = w["token_total"] = 0
+        return graphs
+
+    def _describe(self, name: str) -> None:
+        w, arch, self._arch = self.w, ARCHITECTURES[name], ""
+        numbers = [INSTRUCTION_SETS.index(instructions) for instructions in arch.sets]
+        register = language_of(numbers[0]).number
+        for role in ("stack", "link", "table_pointer", "own_address"):
+            w[role] = register(getattr(arch, role)) if getattr(arch, role) else _NO_REGISTER
+        for role in ("result", "argument"):
+            registers = list(dict.fromkeys(map(register, getattr(arch, f"{role}s").split())))
+            w[f"{role}s"][: len(registers)], w[f"{role}_count"] = registers, len(registers)
+        w["second_entry"], w["big_endian"] = arch.second_entry, "eb_" in name
+        w["has_thumb"] = len(arch.sets) - 1
+        for mode, instructions in enumerate(arch.sets):
+            w["sets"][mode] = numbers[mode], instructions.cutting, len(instructions.fields)
+            for row, field in enumerate(instructions.fields, 32 * mode):
+                runs = field.runs
+                bits = sum((1 << width) - 1 << lowest for lowest, width in runs)
+                sign = 1 << sum(runs[0]) - 1 if field.bits.startswith("-") else 0
+                w["fields"][row] = *field[:2], bits, sign, field.align, field.flip, len(runs)
+                for position, run in enumerate(runs, 8 * row):
+                    w["runs"][position] = run
+        self._arch = name
+
+
+@functools.cache
+def shared_analysis() -> Analysis:
+    """Return the process's one analysis, so that all its inputs share their templates."""
+    return Analysis()
+
+
+def _writer(graph: str) -> Callable[[ws.Workspace, int], int]:
+    return write_cfg
+
+
+def _require_room(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise BadInput("too-large", f"it has {count} {what}, and the limit is {most}. Exclude it.")

@@ -1,0 +1,106 @@
+"""Tell a file's format by its first bytes, and take archives and fat files apart."""
+
+import contextlib
+import struct
+from collections.abc import Iterator
+
+from sysmill.binaries import elf_file, macho, pe
+from sysmill.binaries.elf import load_linked
+from sysmill.binaries.elf_object import load_object
+from sysmill.binaries.image import Image, malformed, take, unsupported_arch, unsupported_format
+from sysmill.core.errors import BadInput
+from sysmill.core.inputs import Bytes
+
+_ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
+_MACHO = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf")
+_FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_FIRST_JAVA_VERSION = 45
+"""A Java class has its version where a fat file has its number of slices."""
+
+
+def is_binary(content: Bytes) -> bool:
+    """Whether a file has one of the formats, as opposed to being something else entirely."""
+    head = content[:8].tobytes()
+    if head.startswith(_FAT):
+        return int.from_bytes(head[4:]) < _FIRST_JAVA_VERSION
+    if head.startswith(b"MZ"):
+        return pe.header_offset(content) is not None
+    return head.startswith((_ELF, _ARCHIVE, _THIN_ARCHIVE, *_MACHO, *_BITCODE))
+
+
+def images(content: Bytes) -> Iterator[tuple[str, Image]]:
+    """Yield the programs in a file that `is_binary`, each with its name as a member."""
+    head = content[:8].tobytes()
+    if head == _THIN_ARCHIVE:
+        raise unsupported_format("a thin archive, which only names its members", "Use the objects")
+    if head == _ARCHIVE:
+        parts = _members(content)
+    else:
+        parts = _slices(content) if head.startswith(_FAT) else iter([("", content)])
+    for member, part in parts:
+        with naming(member):
+            image = _load(part)
+        yield member, image
+
+
+@contextlib.contextmanager
+def naming(member: str) -> Iterator[None]:
+    """Add a member's name to what is wrong with it."""
+    try:
+        yield
+    except BadInput as error:
+        if member:
+            raise BadInput(error.code, f"member {member!r}: {error}") from None
+        raise
+
+
+def _load(content: Bytes) -> Image:
+    head = content[:8].tobytes()
+    if head.startswith(_ELF):
+        file = elf_file.ElfFile(content)
+        return load_object(file) if file.header["type"] == elf_file.OBJECT else load_linked(file)
+    if head.startswith(_MACHO):
+        return macho.load_macho(content)
+    if head.startswith(_BITCODE):
+        raise unsupported_format("LLVM bitcode", "Compile without -flto, or link it")
+    if head == _ARCHIVE:
+        raise unsupported_format("an archive of Mach-O objects", "Link it into a library first")
+    if head.startswith(b"MZ") and (offset := pe.header_offset(content)):
+        return pe.load_pe(content, offset)
+    raise malformed("it is not a Mach-O file")
+
+
+def _members(content: Bytes) -> Iterator[tuple[str, Bytes]]:
+    at, long_names = len(_ARCHIVE), b""
+    while at < len(content):
+        header = take(content, at, 60, "a member's header").tobytes()
+        name, size = header[:16].rstrip(), header[48:58].strip()
+        if header[58:] != b"`\n" or not size.isdigit():
+            raise malformed(f"byte {at}: no member's header starts here")
+        skip = 0
+        if name[:1] == b"/" and name[1:].isdigit():
+            name = long_names[int(name[1:]) :][:4096].partition(b"\n")[0].partition(b"\0")[0]
+        elif name[:3] == b"#1/" and name[3:].isdigit():  # BSD puts the name before the content
+            skip = int(name[3:])
+            name = content[at + 60 :][:skip].tobytes().rstrip(b"\0")
+        text = name.removesuffix(b"/").decode(errors="backslashreplace")
+        data = take(content, at + 60, int(size), f"member {text!r}")[skip:]
+        if name == b"//":
+            long_names = data.tobytes()
+        elif text and data[:4].tobytes() in (_ELF, *_MACHO, *_BITCODE):
+            yield text, data
+        at += 60 + int(size) + int(size) % 2
+
+
+def _slices(content: Bytes) -> Iterator[tuple[str, Bytes]]:
+    magic, count = struct.unpack(">II", take(content, 0, 8, "the fat header"))
+    layout = struct.Struct(">I4xQQ8x" if magic & 1 else ">I4xII4x")
+    slices = list(layout.iter_unpack(take(content, 8, count * layout.size, "the list of slices")))
+    if not any(cpu in macho.CPUS for cpu, _, _ in slices):
+        raise unsupported_arch(f"Mach-O CPUs {[hex(cpu) for cpu, _, _ in slices]}")
+    for cpu, offset, size in slices:
+        name = macho.CPUS.get(cpu)
+        data = take(content, offset, size, f"slice {name or hex(cpu)!r}")
+        if name:
+            yield name, data

@@ -1,0 +1,167 @@
+"""Kernels that read an image, cut out an instruction and find its template."""
+
+import numpy as np
+
+from sysmill.binaries import architectures as archs
+from sysmill.binaries import operations as op
+from sysmill.binaries.encodings import X86_OPERANDS
+from sysmill.binaries.native import call_back, eight_bytes_at, routine, scramble, swap_bytes
+from sysmill.binaries.workspace import MAX_TEMPLATES, Workspace
+
+_MODRM, _PREFIX, _KEPT, _TEST_ONLY, _BY_OPERAND, _BY_REX, _BY_ADDRESS = (16 << n for n in range(7))
+_LETTERS = {
+    ".": 0, "M": 0, "p": _PREFIX, "b": 1, "r": 4, "z": 4 | _BY_OPERAND,
+    "v": 4 | _BY_OPERAND | _BY_REX, "a": 4 | _BY_ADDRESS,
+    "t": 1 | _TEST_ONLY, "u": 4 | _BY_OPERAND | _TEST_ONLY,
+    "k": 1 | _KEPT, "w": 2 | _KEPT, "e": 3 | _KEPT, "f": 6 | _KEPT,
+}
+_X86 = np.array([_LETTERS.get(c.lower(), 0) | _MODRM * c.isupper() for c in X86_OPERANDS])
+
+
+@routine
+def low_bytes(value: int, size: int) -> int:
+    return value if size >= 8 else value & (1 << 8 * size) - 1
+
+
+@routine
+def sign_extended(value: int, size: int) -> int:
+    return value << 64 - 8 * size >> 64 - 8 * size
+
+
+@routine
+def pointer_to(w: Workspace, address: int) -> int:
+    """Return where an address is in our memory, or 0. The 32 bytes from there can be read."""
+    for number in range(w.region_count):
+        region = w.regions[number]
+        if region.start <= address < region.end:
+            return region.pointer + (address - region.start)
+    return 0
+
+
+@routine
+def number_at(w: Workspace, pointer: int, size: int) -> int:
+    raw = eight_bytes_at(pointer)
+    return low_bytes(swap_bytes(raw) >> 64 - 8 * size if w.big_endian else raw, size)
+
+
+@routine
+def _byte(pointer: int) -> int:
+    return eight_bytes_at(pointer) & 255
+
+
+@routine
+def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
+    at, narrow, short_address, wide = pointer, False, False, False
+    byte = _byte(at)
+    while at - pointer < 14 and (_X86[byte] & _PREFIX or (long_mode and byte >> 4 == 4)):
+        narrow |= byte == 0x66
+        short_address |= byte == 0x67
+        wide = byte >> 3 == 9
+        at += 1
+        byte = _byte(at)
+    following, page = _byte(at + 1), 0
+    if byte == 0x0F:
+        page = 2 if following == 0x38 else 3 if following == 0x3A else 1
+        at += 1 if page == 1 else 2
+    elif (byte >> 1 == 0x62 or byte == 0x62) and (long_mode or following >= 0xC0):  # VEX, EVEX
+        page = 1 if byte == 0xC5 else max(following & 7, 1)
+        at += 2 if byte == 0xC5 else 3 if byte == 0xC4 else 4
+    operands = _MODRM | _KEPT | 1 if page == 3 else _MODRM
+    if page < 2:
+        operands = _X86[256 * page + _byte(at)]
+    at += 1
+    size, displacement = operands & 15, 0
+    if operands & _MODRM:
+        modrm = _byte(at)
+        mode, base = modrm >> 6, modrm & 7
+        at += 1
+        if operands & _TEST_ONLY and modrm & 0x30:
+            size = 0
+        if short_address and not long_mode:
+            displacement = 2 if mode == 0 and base == 6 else mode % 3
+        elif mode != 3:
+            if base == 4:
+                base = _byte(at) & 7
+                at += 1
+            displacement = 1 if mode == 1 else 4 if mode == 2 or base == 5 else 0
+    if (wide and operands & _BY_REX) or (
+        long_mode and not short_address and operands & _BY_ADDRESS
+    ):
+        size = 8
+    elif size and narrow and not wide and operands & _BY_OPERAND:
+        size = 2
+    shape = w.shape
+    shape.length = at - pointer + displacement + size
+    shape.displacement_size, shape.tail = displacement, size
+    shape.immediate_size = 0 if operands & _KEPT else size
+    w.immediates[1] = sign_extended(eight_bytes_at(at), max(displacement, 1))
+    w.immediates[2] = sign_extended(eight_bytes_at(at + displacement), max(size, 1))
+    head = shape.length if shape.exact else at - pointer
+    shape.low = low_bytes(eight_bytes_at(pointer), head)
+    shape.high = low_bytes(eight_bytes_at(pointer + 8), min(max(head - 8, 0), 7))
+    if operands & _KEPT and not shape.exact:
+        for offset in range(shape.length - size, min(shape.length, 15)):
+            if offset < 8:
+                shape.low |= _byte(pointer + offset) << 8 * offset
+            else:
+                shape.high |= _byte(pointer + offset) << 8 * (offset - 8)
+
+
+@routine
+def _cut_word(w: Workspace, pointer: int, mode: int) -> int:
+    """Return the alignment that the instruction gives the program counter."""
+    shape, cutting = w.shape, w.sets[mode].cutting
+    word, length = number_at(w, pointer, 4), 4
+    if cutting == archs.THUMB:
+        length = 4 if word & 0xFFFF >= 0xE800 else 2
+        word = (word & 0xFFFF) << 16 | (word >> 16 if length == 4 else 0)
+    elif cutting == archs.RISCV and word & 3 != 3:
+        word, length = word & 0xFFFF, 2
+    shape.low, shape.high, shape.length, shape.row = word, 0, length, -1
+    for row in range(0 if shape.exact else w.sets[mode].field_count):
+        field = w.fields[32 * mode + row]
+        if word & field.mask == field.match:
+            negative = word & field.sign != 0
+            if not negative:
+                word ^= field.flip
+            value = -1 if negative else 0
+            for number in range(field.runs):
+                run = w.runs[8 * (32 * mode + row) + number]
+                value = value << run.width | word >> run.lowest & (1 << run.width) - 1
+            w.immediates[1], shape.low, shape.row = value, word & ~field.bits, row
+            return field.align
+    return 1
+
+
+@routine
+def decode(w: Workspace, address: int, mode: int) -> int:
+    """Return an instruction's template, and leave its length and immediates in the workspace.
+
+    `immediates[0]` is the program counter as the instruction uses it.
+    """
+    pointer, shape, cutting = pointer_to(w, address), w.shape, w.sets[mode].cutting
+    number, shape.length = 0, 1
+    for exact in range(2 if pointer else 0):
+        shape.exact, w.immediates[0] = exact, address
+        if cutting <= archs.X86_64:
+            _cut_x86(w, pointer, cutting == archs.X86_64)
+            if shape.length > 15:
+                return 0
+        else:
+            w.immediates[0] = address & -_cut_word(w, pointer, mode)
+        shape.high |= w.sets[mode].number << 56
+        high = shape.high ^ exact << 62
+        slot = scramble(shape.low + 31 * high) & 2 * MAX_TEMPLATES - 1
+        while True:
+            number = w.template_slots[slot]
+            if number == 0:
+                number = call_back(w.lift)
+                w.template_slots[slot] = number
+                w.templates[number].high = high
+                break
+            if w.templates[number].low == shape.low and w.templates[number].high == high:
+                break
+            slot = slot + 1 & 2 * MAX_TEMPLATES - 1
+        if w.templates[number].flow != op.UNFIT:
+            break
+    return number

@@ -1,0 +1,105 @@
+"""Kernels that give operations their tokens, from a template and the values that the walk found."""
+
+from sysmill.binaries import operations as op
+from sysmill.binaries.decode import low_bytes, pointer_to, sign_extended
+from sysmill.binaries.image import IMPORTS
+from sysmill.binaries.native import eight_bytes_at, routine, scramble
+from sysmill.binaries.schema import TOKEN_NAMES
+from sysmill.binaries.workspace import FIXED, NO_CALL, NO_CALLEE, STACK, THE_CALLER, Workspace
+
+NODE, FRAME, REGISTER, NOT, CALL, JUMP, BRANCH, INDIRECT_JUMP, RETURN, STRING, CONSTANT = (
+    TOKEN_NAMES.index(name)
+    for name in ["node", "frame", "register", "not", "call", "jump", "branch", "indirect_jump", "return", "string"]
+    + ["constant_0"]
+)
+_STRING_BYTES = 24
+
+
+@routine
+def constant_tokens(number: int) -> int:
+    magnitude = abs(number)
+    return (
+        1 << CONSTANT + ((magnitude * 2654435761 & 0xFFFFFFFF) >> 27)
+        if 1 < magnitude < 65536
+        else 0
+    )
+
+
+@routine
+def string_tokens(w: Workspace, address: int) -> int:
+    """Return the tokens of the text at an address, if there is any."""
+    pointer, digest = pointer_to(w, address), 0
+    if pointer == 0 or not w.text_start <= address < w.text_end:
+        return 0
+    for offset in range(_STRING_BYTES):
+        byte = eight_bytes_at(pointer + offset) & 255
+        if byte == 0 and offset > 1:
+            break
+        if not (32 <= byte < 127 or 9 <= byte <= 13):
+            return 0
+        digest = digest * 131 + byte
+    return 1 << STRING | 1 << CONSTANT + (scramble(digest) & 31)
+
+
+@routine
+def operation_tokens(w: Workspace, step: Workspace, position: int) -> int:
+    """Return the tokens of one operation of a step as bits. Constants count for their users."""
+    first = w.templates[step.template].first
+    operation, value = w.operations[first + position], w.values[step.first + position]
+    kind, token = operation.kind, operation.token
+    if kind == op.WRITE and value.state == FIXED:
+        source = w.operations[first + operation.a]
+        partial = source.kind == op.CONSTANT and value.number & 0xFFF == 0
+        return 0 if partial or source.kind == op.READ else string_tokens(w, value.number)
+    if kind == op.CONSTANT:
+        if token == op.NO_TOKEN or token == op.DISPLACEMENT or operation.relative:
+            return 0
+        return constant_tokens(sign_extended(value.number, value.size))
+    if token < 0 or operation.a < 0:
+        return 0 if token < 0 else 1 << token
+    a, b = w.values[step.first + operation.a], w.values[step.first + max(operation.b, 0)]
+    if kind == op.LOAD or kind == op.STORE:
+        if kind == op.STORE and b.kind == op.CONSTANT and a.state == STACK:
+            return 1 << FRAME | string_tokens(w, b.number)
+        return (
+            1 << FRAME
+            if a.state == STACK or (kind == op.LOAD and value.state == FIXED)
+            else 1 << token
+        )
+    if value.state == STACK or (value.state == FIXED and kind <= op.SHIFT_SIGNED):
+        return 1 << FRAME
+    if b.kind == op.CONSTANT:
+        if kind == op.XOR and b.number == low_bytes(-1, b.size):
+            return 1 << NOT
+        if kind == op.AND and (b.number == 0xFF or b.number == 0xFFFF):
+            return 0
+        if kind == op.ADD and b.number == 0:
+            return 0
+    return 1 << token
+
+
+@routine
+def control_tokens(w: Workspace, step: Workspace) -> int:
+    """Return the tokens of what a step does to the flow of control."""
+    template = w.templates[step.template]
+    flow, conditional = template.flow, template.condition >= 0 or step.predicated
+    if step.callee == NO_CALL:
+        return 1 << FRAME
+    if flow == op.RETURN or step.callee == THE_CALLER:
+        return 1 << RETURN | (1 << BRANCH if conditional else 0)
+    if step.callee != NO_CALLEE:
+        return 1 << CALL | (
+            1 << CONSTANT + (step.callee >> 3 & 31) if step.callee >= IMPORTS else 0
+        )
+    if flow != op.JUMP and flow != op.CALL:
+        return 0
+    if w.operations[template.first + template.target].kind != op.CONSTANT:
+        return 1 << INDIRECT_JUMP
+    return 1 << BRANCH if conditional else 1 << JUMP
+
+
+@routine
+def counts_constant(w: Workspace, step: Workspace, position: int) -> int:
+    """Whether the constant operands of an operation are features."""
+    operation = w.operations[w.templates[step.template].first + position]
+    return operation.kind == op.WRITE or operation.token >= 0

@@ -1,0 +1,53 @@
+"""Which package, program, compiler and optimisation level a binary is."""
+
+import posixpath
+import re
+from collections.abc import Callable
+
+UNKNOWN = "unknown"
+NAMED_LABELS = ("package", "binary", "compiler", "opt")
+
+_LEVEL = r"(?P<opt>O(?:[0-3sgz]|fast))"
+_CONVENTIONS = [
+    re.compile(pattern)
+    for pattern in (
+        # BinKit, and the two data sets of Cisco Talos
+        r"(?:^|/)(?P<package>[^/]+?)_(?P<compiler>(?:gcc|clang)[^_/]*)_[a-z0-9]+_(?:32|64)_"
+        rf"{_LEVEL}_(?P<binary>[^/]+?)(?:\.elf)?$",
+        r"(?:^|(?P<package>[^/]*)/)(?:x86|x64|(?:arm|mips)(?:32|64))-(?P<compiler>[a-z]+-[\d.]+)-"
+        rf"{_LEVEL}_(?P<binary>[^/]+)$",
+        rf"(?:^|/)(?:x86|arm|mips)-(?:32|64)_(?P<package>[^/]+?)-{_LEVEL}_(?P<binary>[^/]+)$",
+    )
+]
+_VERSION = r"(\d+(?:\.\d+)*)"
+_COMPILERS = (
+    ("clang", re.compile(rf"clang version {_VERSION}")),
+    ("gcc", re.compile(rf"(?:^GNU \S+|GCC: \([^\0]*?\)) {_VERSION}")),
+)
+
+
+def labels_of(
+    path: str, pattern: re.Pattern[str] | None, producers: Callable[[], tuple[str, str]]
+) -> dict[str, str]:
+    """Take each label from the first source that has it. `producers` is called only if needed."""
+    labels: dict[str, str] = {}
+    for source in ([pattern] if pattern else []) + _CONVENTIONS:
+        if found := source.search(path):
+            labels = {name: text for name, text in found.groupdict().items() if text} | labels
+    if "compiler" not in labels or "opt" not in labels:
+        producer, comment = producers()
+        labels = _compiler_in(comment) | _compiler_in(producer) | _level_in(producer) | labels
+    return dict.fromkeys(NAMED_LABELS, UNKNOWN) | {"binary": posixpath.basename(path)} | labels
+
+
+def _compiler_in(text: str) -> dict[str, str]:
+    for name, pattern in _COMPILERS:
+        if found := pattern.search(text):
+            return {"compiler": f"{name}-{found[1]}"}
+    return {}
+
+
+def _level_in(producer: str) -> dict[str, str]:
+    flags = [word for word in producer.split() if re.match(r"-[A-Za-z]", word)]
+    levels = [flag[1:] for flag in flags if flag.startswith("-O")] or ["O0"]
+    return {"opt": "O1" if levels[-1] == "O" else levels[-1]} if flags else {}

@@ -1,0 +1,268 @@
+"""Templates: what an instruction does, lifted once for all values of its immediates.
+
+The decoder calls back here when it meets a new shape. The shape is lifted with conspicuous numbers
+in its immediates and at a conspicuous address, and the constants of the result that stem from
+those are turned into formulas. A template depends on nothing but its shape.
+"""
+
+import ctypes
+import functools
+from typing import NamedTuple
+
+import pypcode
+
+from sysmill.binaries import architectures as archs
+from sysmill.binaries import operations as op
+from sysmill.binaries.architectures import INSTRUCTION_SETS, InstructionSet, Patterns
+from sysmill.binaries.expressions import signed
+from sysmill.binaries.pcode import ORIGIN, Effects, Language
+from sysmill.binaries.schema import TOKEN_NAMES
+from sysmill.binaries.workspace import MAX_OPERATIONS, MAX_TEMPLATES, Workspace
+
+_TOKEN = {name: token for token, name in enumerate(TOKEN_NAMES)}
+_CLASSES = {
+    op.ADD: "add",
+    op.SUBTRACT: "subtract",
+    op.MULTIPLY: "multiply",
+    op.AND: "and",
+    op.OR: "or",
+    op.XOR: "xor",
+    op.SHIFT_LEFT: "shift_left",
+    op.SHIFT_RIGHT: "shift_right",
+    op.SHIFT_SIGNED: "shift_right",
+    op.COMPARE: "compare",
+    op.CONSTANT: "constant_0",
+}
+_LIFT_ERRORS = (
+    *(pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError, pypcode.DecoderError),
+    *(IndexError, RuntimeError),
+)
+
+Operation = tuple[int, int, int, int, int, int, int, int, int, int]
+"""The fields of `workspace.OPERATION`."""
+
+
+class Probe(NamedTuple):
+    """An instruction with recognisable immediates."""
+
+    code: bytes
+    word: int
+    immediates: dict[int, int]
+    align: int = 1
+
+
+class Template(NamedTuple):
+    operations: list[Operation]
+    flow: int = op.NEXT
+    target: int = -1
+    condition: int = -1
+    delayed: bool = False
+
+
+class StoreFull(Exception):
+    """There is no room for another template."""
+
+
+@functools.cache
+def language_of(number: int) -> Language:
+    return Language(INSTRUCTION_SETS[number])
+
+
+class TemplateStore:
+    """Fills a workspace's templates on demand. Template 0 is that of bytes that do not decode."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._templates, self._operations = workspace["templates"], workspace["operations"]
+        self._shape = workspace["shape"]
+        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64)(self._on_new_shape)
+        workspace["lift"] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self._templates[0] = (0, 0, 0, 0, op.INVALID, -1, -1, 0, 0)
+        self._error: BaseException | None = None
+        self.count, self._operation_count = 1, 0
+
+    def clear(self) -> None:
+        self._workspace["template_slots"][:] = 0
+        self.count, self._operation_count = 1, 0
+
+    def check(self) -> None:
+        """Raise what went wrong in a callback, which a kernel cannot pass on."""
+        error, self._error = self._error, None
+        if error:
+            raise error
+
+    def _on_new_shape(self) -> int:
+        try:
+            return 0 if self._error else self._add()
+        except BaseException as error:
+            self._error = error
+            return 0
+
+    def _add(self) -> int:
+        low, high, *layout = self._shape.item()
+        number = high >> 56
+        instructions = INSTRUCTION_SETS[number]
+        probe = _probe(instructions, low, high, *layout)
+        operations, *control = make_template(number, probe)
+        first, end = self._operation_count, self._operation_count + len(operations)
+        if self.count == MAX_TEMPLATES or end > len(self._operations):
+            raise StoreFull
+        if operations:
+            self._operations[first:end] = operations
+        exchanges = _matches(probe.word, instructions.exchanges)
+        self._templates[self.count] = (low, high, first, len(operations), *control, exchanges)
+        self.count, self._operation_count = self.count + 1, end
+        return self.count - 1
+
+
+def _matches(word: int, patterns: Patterns) -> bool:
+    return any(word & mask == match for mask, match in patterns)
+
+
+def _probe(instructions: InstructionSet, low: int, high: int, *layout: int) -> Probe:
+    length, row, exact, displacement_size, immediate_size, tail = layout
+    if instructions.cutting in (archs.X86_32, archs.X86_64):
+        word, immediates = low % 2**64 | high % 2**56 << 64, {}
+        if displacement_size and not exact:
+            immediates[1] = 0x5B if displacement_size == 1 else 0x5B5
+            word |= immediates[1] << 8 * (length - tail - displacement_size)
+        if immediate_size and not exact:
+            immediates[2] = 0x6D if immediate_size == 1 else 0x6D3
+            word |= immediates[2] << 8 * (length - immediate_size)
+        return Probe(word.to_bytes(length, "little"), word, immediates)
+    word, immediates, align = low, {}, 1
+    if row >= 0 and not exact and (runs := (field := instructions.fields[row]).runs):
+        width = sum(size for _, size in runs)
+        immediates[1] = rest = 0x5B5 if width >= 12 else 0x5B if width >= 8 else 0xB
+        for lowest, size in reversed(runs):
+            word |= rest % (1 << size) << lowest
+            rest >>= size
+        word, align = word ^ field.flip, field.align
+    stored = word >> 16 | word % 65536 << 16 if instructions.cutting == archs.THUMB else word
+    code = stored.to_bytes(4, "big" if instructions.cutting == archs.BIG_WORDS else "little")
+    return Probe(code[:length], word, immediates, align)
+
+
+def make_template(number: int, probe: Probe) -> Template:
+    """Lift an instruction of `INSTRUCTION_SETS[number]`."""
+    instructions = INSTRUCTION_SETS[number]
+    other = [(0, 0, op.OPAQUE, 8, -1, -1, _TOKEN["other"], 0, 0, 0)]
+    if _matches(probe.word, instructions.traps):
+        return Template(other, op.TRAP)
+    if _matches(probe.word, instructions.opaque):
+        return Template(other)
+    if instructions.cutting == archs.THUMB and probe.word >> 24 == 0xBF and probe.word & 0xF0000:
+        mask = probe.word >> 16 & 15
+        return Template([], op.IF_THEN, target=5 - (mask & -mask).bit_length())
+    try:
+        effects = Effects(language_of(number), probe.code)
+    except _LIFT_ERRORS:
+        effects = None
+    if effects is None or effects.lengths[0] != len(probe.code):
+        if _is_valid(instructions.capstone, probe.code):
+            return Template(other)
+        return Template([], op.UNFIT if probe.immediates else op.INVALID)
+    return _Writer(effects, probe).template()
+
+
+def _is_valid(modes: str, code: bytes) -> bool:
+    import capstone
+
+    arch, *names = modes.split()
+    mode = sum(getattr(capstone, f"CS_MODE_{name}") for name in names)
+    decoder = capstone.Cs(getattr(capstone, f"CS_ARCH_{arch}"), mode)
+    return any(size == len(code) for _, size, _, _ in decoder.disasm_lite(code, ORIGIN, 1))
+
+
+class _Writer:
+    """Puts an instruction's expressions in order, reads before writes, and gives them tokens."""
+
+    def __init__(self, effects: Effects, probe: Probe) -> None:
+        self._effects, self._probe = effects, probe
+        self._operations: list[Operation] = []
+        self._placed: dict[int, int] = {-1: -1}
+        self._found: set[int] = set()
+
+    def template(self) -> Template:
+        effects = self._effects
+        if len(effects.items) > 4 * MAX_OPERATIONS:
+            return self._summary()
+        # Of a call or a return, the link and the stack are plumbing.
+        plumbing = op.NO_TOKEN if effects.flow in (op.CALL, op.RETURN) else 0
+        writes = [(r, self._place(value, plumbing)) for r, value in effects.writes.items()]
+        for action in effects.actions:
+            self._place(action, plumbing)
+        condition = self._place(effects.condition, 0)
+        target = self._place(effects.target, op.NO_TOKEN)
+        role = op.SIDE_EFFECT if self._operations else 0
+        writes += [(r, self._place(value, role)) for r, value in effects.flags.items()]
+        if len(self._operations) + len(writes) > MAX_OPERATIONS:
+            return self._summary()
+        # An instruction without effects, such as a long no-op, has no use for its displacement.
+        if self._operations and self._found != self._probe.immediates.keys():
+            return Template([], op.UNFIT)
+        self._operations += [(0, 0, op.WRITE, 8, a, r, op.NO_TOKEN, 0, 0, 0) for r, a in writes]
+        return Template(self._operations, effects.flow, target, condition, len(effects.lengths) > 1)
+
+    def _summary(self) -> Template:
+        """Stand in for a long vector or system instruction with one operation."""
+        items = self._effects.items
+        reads = sorted({item.value for item in items if item.operation == op.READ})[:24]
+        operations = [(0, 0, op.READ, 8, register, -1, op.NO_TOKEN, 0, 0, 0) for register in reads]
+        for read in range(1, len(reads)):
+            last = len(operations) - 1 if read > 1 else 0
+            operations.append((0, 0, op.MERGE, 8, last, read, op.NO_TOKEN, 0, 0, 0))
+        result = len(operations)
+        operations.append((0, 0, op.OPAQUE, 8, result - 1, -1, _TOKEN["other"], 0, 0, 0))
+        for register in [*self._effects.writes, *self._effects.flags][:32]:
+            operations.append((0, 0, op.WRITE, 8, result, register, op.NO_TOKEN, 0, 0, 0))
+        if self._effects.flow == op.NEXT:
+            return Template(operations)
+        return Template(operations, self._effects.flow, result)
+
+    def _place(self, position: int, role: int) -> int:
+        """Append an expression after its operands. A `role` below 0 replaces their tokens."""
+        if position in self._placed:
+            return self._placed[position]
+        kind, size, a, b, value = self._effects.items[position]
+        token = _TOKEN[_CLASSES[kind]] if kind in _CLASSES else op.NO_TOKEN
+        scale = field = relative = 0
+        if kind in (op.LOAD, op.STORE):
+            token = _TOKEN["load_1" if kind == op.LOAD else "store_1"] + min(size, 3) - 1
+            a = self._place(a, op.NO_TOKEN if role == op.NO_TOKEN else op.DISPLACEMENT)
+        else:
+            a = self._place(a, role)
+        b = self._place(b, role)
+        if kind == op.CONSTANT:
+            value, scale, field, relative = self._formula(signed(value, size))
+        elif kind == op.READ:
+            a, value = value, 0
+        elif kind == op.TEST:
+            value = sum(1 << outcome for outcome in range(3) if value[outcome])
+        elif kind == op.OPAQUE:
+            token = value
+        if role < 0 and token >= 0 and not (role == op.DISPLACEMENT and kind == op.LOAD):
+            marked = op.CONSTANT if role == op.DISPLACEMENT else op.COMPARE
+            token = role if kind == marked else op.NO_TOKEN
+        self._placed[position] = len(self._operations)
+        self._operations.append((value, scale, kind, min(size, 8), a, b, token, field, relative, 0))
+        return len(self._operations) - 1
+
+    def _formula(self, constant: int) -> tuple[int, int, int, int]:
+        """Return a constant's own part, its scale, its immediate and whether it is relative."""
+        offset = constant - (ORIGIN & -self._probe.align)
+        for field, probe in self._probe.immediates.items():
+            for rest in (0, -1):
+                scale, left = divmod(constant - rest, probe)
+                if not left and scale.bit_count() == 1 and abs(scale) < 2**63:
+                    if not rest or scale < 0:
+                        self._found.add(field)
+                        return rest, scale, field, 0
+            if abs(offset) < 1 << 24:
+                for scale in (4096, 4, 2, 1, -1, -2, -4):
+                    if 0 <= offset - scale * probe <= 15:
+                        self._found.add(field)
+                        return offset - scale * probe, scale, field, 1
+        if abs(constant - ORIGIN) < 1 << 15:
+            return constant - ORIGIN, 0, 0, 1
+        return signed(constant % 2**64, 8), 0, 0, 0

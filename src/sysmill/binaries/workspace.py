@@ -1,0 +1,123 @@
+"""The memory that the kernels work in.
+
+It is one record, so a kernel takes a single pointer and allocates nothing. The operating system
+supplies pages only as they are touched, which makes generous capacities free.
+"""
+
+import mmap
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Workspace: TypeAlias = Any
+
+MAX_INSTRUCTIONS = 1 << 19
+"""In one function."""
+MAX_OPERATIONS = 96
+"""In one template."""
+MAX_VALUES = 1 << 22
+MAX_EDGES = 1 << 22
+MAX_FUNCTIONS = 1 << 22
+MAX_TEMPLATES = 1 << 20
+MAX_REGIONS = 256
+MAX_LINKS = 1 << 23
+MAX_OUTPUT = 1 << 23
+"""Nodes or edges waiting to be collected. They may hold four times as many tokens."""
+
+REGISTER_CELLS, STACK_CELLS = 8192, 4096
+BOUNDS_CELL = REGISTER_CELLS + STACK_CELLS
+STACK_TOP = 1 << 30
+"""The stack pointer on entry."""
+
+UNKNOWN, SMALL, FIXED, STACK = range(4)
+"""What is known of a value: nothing; that on this path it is a small number, which is likely to
+be another on other paths; that it is a constant; that it is a place in the stack frame."""
+
+RETURNS, NEVER_RETURNS, UNPROVEN, FRAGMENT = range(4)
+"""What is known of a function."""
+
+UNKNOWN_CALLEE, NO_CALLEE, NO_CALL, THE_CALLER = -1, -2, -3, -4
+"""A step's callee, unless it is a function or an import. `NO_CALL` marks a call that only reads
+the program counter, and `THE_CALLER` a jump that is a return."""
+
+PROVE, EXPLORE = range(2)
+"""A walk either stops at the first sure return, or covers the function."""
+
+
+def _record(names: str) -> np.dtype[Any]:
+    return np.dtype([(name, np.int64) for name in names.split()])
+
+
+FIELD = _record("mask match bits sign align flip runs")
+TEMPLATE = _record("low high first count flow target condition delayed exchanges")
+OPERATION = np.dtype(
+    [("value", np.int64), ("scale", np.int64)]
+    + [(name, np.int16) for name in ("kind", "size", "a", "b", "token", "field", "relative", "_")]
+)
+"""A constant is `value + scale * immediate number field + relative * program counter`."""
+
+_LAYOUT = [
+    # The architecture
+    *_record("stack link table_pointer own_address second_entry big_endian has_thumb").descr,
+    *_record("result_count argument_count word_size").descr,
+    ("results", np.int64, 4),
+    ("arguments", np.int64, 24),
+    ("sets", _record("number cutting field_count"), 2),
+    ("fields", FIELD, 64),
+    ("runs", _record("lowest width"), 8 * 64),
+    # The image
+    *_record("region_count function_count link_count label_count table_address").descr,
+    *_record("mutable_start mutable_end text_start text_end").descr,
+    ("regions", _record("start end pointer"), MAX_REGIONS),
+    ("starts", np.int64, MAX_FUNCTIONS),
+    ("ends", np.int64, MAX_FUNCTIONS),
+    ("status", np.int64, MAX_FUNCTIONS),
+    ("link_places", np.int64, MAX_LINKS),
+    ("links", _record("kind value"), MAX_LINKS),
+    ("labels", np.int64, MAX_LINKS),
+    # Templates, which outlive an image, and the instruction being decoded
+    ("lift", np.int64),
+    ("template_slots", np.int32, 2 * MAX_TEMPLATES),
+    ("templates", TEMPLATE, MAX_TEMPLATES),
+    ("operations", OPERATION, 8 * MAX_TEMPLATES),
+    ("shape", _record("low high length row exact displacement_size immediate_size tail")),
+    ("immediates", np.int64, 3),
+    # The walk through one function
+    *_record("start end sized epoch step_count value_count trail_count edge_count").descr,
+    *_record("pending_count callee_count table_count case_count stray_count").descr,
+    *_record("unresolved reach returns undecodable overflow again has_gotos").descr,
+    ("steps", _record("address template first leader last predicated callee"), MAX_INSTRUCTIONS),
+    ("values", _record("kind size a b state number key"), MAX_VALUES),
+    ("cells", np.int64, BOUNDS_CELL + 1),
+    ("trail", _record("cell old"), 2 * MAX_VALUES),
+    ("visited", _record("address epoch step"), 2 * MAX_INSTRUCTIONS),
+    ("edges", _record("step address kind head"), MAX_EDGES),
+    ("pending", _record("address trail condition taken"), MAX_EDGES),
+    ("callees", np.int64, MAX_INSTRUCTIONS),
+    ("open_jumps", np.int64, MAX_INSTRUCTIONS),
+    ("strays", np.int64, 2 * MAX_INSTRUCTIONS),
+    ("tables", _record("start end"), 4096),
+    ("cases", np.int64, 1 << 16),
+    ("chain", np.int64, 64),
+    # Its blocks
+    *_record("block_count arc_count").descr,
+    ("heads", np.int64, MAX_INSTRUCTIONS),
+    ("block_of", np.int64, MAX_INSTRUCTIONS),
+    ("arcs", np.int64, MAX_EDGES + MAX_INSTRUCTIONS),
+    ("token_counts", np.int64, 64),
+    # The graphs made so far
+    *_record("min_nodes max_nodes row_total node_total edge_total token_total").descr,
+    ("rows", _record("function nodes edges unresolved hash"), MAX_FUNCTIONS),
+    ("node_address", np.int64, MAX_OUTPUT),
+    ("token_ends", np.int32, MAX_OUTPUT),
+    ("tokens", np.uint8, 4 * MAX_OUTPUT),
+    ("src", np.int32, MAX_OUTPUT),
+    ("dst", np.int32, MAX_OUTPUT),
+    ("edge_type", np.uint8, MAX_OUTPUT),
+]
+WORKSPACE = np.dtype(_LAYOUT, align=True)
+
+
+def allocate(layout: np.dtype[Any]) -> Workspace:
+    """Return a record of zeros."""
+    return np.frombuffer(mmap.mmap(-1, layout.itemsize, flags=mmap.MAP_PRIVATE), layout)[0]
