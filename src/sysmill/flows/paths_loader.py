@@ -92,19 +92,23 @@ class Paths(Loader):
     @functools.cached_property
     def _workload_of(self) -> Rows:
         """Each sample's row in `workloads`: the two parts list their inputs in the same order."""
-        inputs = self.stored.index("input")["input"].combine_chunks().dictionary_encode()
-        return inputs.indices.to_numpy().astype(np.int64)
+        return self._numbered("input")[1].astype(np.int64)
 
     @functools.cached_property
     def _names(self) -> dict[str, NDArray[np.object_]]:
-        index = self.stored.index("group", "sample", "n_hosts")
-        hosts = index["n_hosts"].to_numpy()
-        pairs = np.array([f"0_{n - 1}" for n in range(hosts.max(initial=0) + 1)], object)
+        workloads, workload_of = self._numbered("group")
+        samples, sample_of = self._numbered("sample")
+        host_counts, count_of = self._numbered("n_hosts")
         return {
-            "workload": index["group"].to_numpy(),
-            "pair": pairs[hosts],
-            "sample": index["sample"].to_numpy(),
+            "workload": np.array(workloads, object)[workload_of],
+            "pair": np.array([f"0_{n - 1}" for n in host_counts], object)[count_of],
+            "sample": np.array(samples, object)[sample_of],
         }
+
+    def _numbered(self, column: str) -> tuple[list[Any], NDArray[np.int32]]:
+        """Return an index column's values in order of appearance, and each row's among them."""
+        encoded = self.stored.index(column)[column].combine_chunks().dictionary_encode()
+        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
 
 
 @kernel
