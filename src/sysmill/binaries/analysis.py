@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sysmill.binaries import workspace as ws
 from sysmill.binaries.architectures import ARCHITECTURES, INSTRUCTION_SETS
 from sysmill.binaries.cfg import TOO_LARGE, TOO_SMALL, write_cfg
+from sysmill.binaries.dataflow import flow_space, write_dataflow
 from sysmill.binaries.functions import Function
 from sysmill.binaries.image import Image
 from sysmill.binaries.templates import TemplateStore, language_of
@@ -40,14 +41,14 @@ class Analysis:
     def __init__(self) -> None:
         self.w = ws.allocate(ws.WORKSPACE)
         self.templates = TemplateStore(self.w)
-        self._arch = ""
+        self._described = "", False
         self._image: Image | None = None
         self._functions: list[Function] = []
 
     def open(self, image: Image) -> None:
         w, self._image = self.w, image  # the kernels hold pointers into its memory
-        if image.arch != self._arch:
-            self._describe(image.arch)
+        if (image.arch, image.windows) != self._described:
+            self._describe(image.arch, image.windows)
         links = image.links.reshape(-1, 3)
         _require_room(len(image.regions), ws.MAX_REGIONS, "segments")
         _require_room(max(len(links), len(image.labels)), ws.MAX_LINKS, "relocations")
@@ -132,27 +133,44 @@ class Analysis:
         w["row_total"] = w["node_total"] = w["edge_total"] = w["token_total"] = 0
         return graphs
 
-    def _describe(self, name: str) -> None:
-        w, arch, self._arch = self.w, ARCHITECTURES[name], ""
+    def _describe(self, name: str, windows: bool) -> None:
+        w, arch, self._described = self.w, ARCHITECTURES[name], ("", False)
+        if windows and arch.windows_arguments:
+            arch = arch._replace(arguments=arch.windows_arguments)
         numbers = [INSTRUCTION_SETS.index(instructions) for instructions in arch.sets]
         register = language_of(numbers[0]).number
-        for role in ("stack", "link", "table_pointer", "own_address"):
+        for role in ("stack", "link", "table_pointer", "own_address", "flags"):
             w[role] = register(getattr(arch, role)) if getattr(arch, role) else _NO_REGISTER
+        frames = arch.frames.split()
+        w["frame"], w["other_frame"] = register(frames[0]), register(frames[-1])
+        w["passes_values"][:] = 0
         for role in ("result", "argument"):
-            registers = list(dict.fromkeys(map(register, getattr(arch, f"{role}s").split())))
+            registers = [register(name) for name in getattr(arch, f"{role}s").split()]
             w[f"{role}s"][: len(registers)], w[f"{role}_count"] = registers, len(registers)
+            w["passes_values"][registers] = 1
         w["second_entry"], w["big_endian"] = arch.second_entry, "eb_" in name
         w["has_thumb"] = len(arch.sets) - 1
         for mode, instructions in enumerate(arch.sets):
-            w["sets"][mode] = numbers[mode], instructions.cutting, len(instructions.fields)
-            for row, field in enumerate(instructions.fields, 32 * mode):
+            special = sum(1 << number for number in instructions.special)
+            shape = instructions.cutting, len(instructions.fields), special
+            w["sets"][mode] = numbers[mode], *shape, instructions.register_bits
+            for row, field in enumerate(instructions.fields, ws.MAX_FIELDS * mode):
                 runs = field.runs
                 bits = sum((1 << width) - 1 << lowest for lowest, width in runs)
                 sign = 1 << sum(runs[0]) - 1 if field.bits.startswith("-") else 0
-                w["fields"][row] = *field[:2], bits, sign, field.align, field.flip, len(runs)
+                places = sum(1 << place for place in field.registers)
+                w["fields"][row] = (
+                    *field[:2],
+                    bits,
+                    sign,
+                    field.align,
+                    field.flip,
+                    len(runs),
+                    places,
+                )
                 for position, run in enumerate(runs, 8 * row):
                     w["runs"][position] = run
-        self._arch = name
+        self._described = name, windows
 
 
 @functools.cache
@@ -162,7 +180,7 @@ def shared_analysis() -> Analysis:
 
 
 def _writer(graph: str) -> Callable[[ws.Workspace, int], int]:
-    return write_cfg
+    return write_cfg if graph == "cfg" else functools.partial(write_dataflow, flow_space())
 
 
 def _require_room(count: int, most: int, what: str) -> None:

@@ -1,6 +1,7 @@
 """All that is particular to an architecture, as data. Registers have their names in SLEIGH."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sysmill.binaries import encodings
@@ -24,7 +25,12 @@ class InstructionSet(NamedTuple):
     """The architecture and modes, for asking whether what SLEIGH does not know is valid."""
     cutting: int
     fields: tuple[encodings.Field, ...] = ()
-    flags: Flags = {}
+    flags: Flags = MappingProxyType({})
+    banks: str = ""
+    """The first register of each run of those that an instruction names by number."""
+    special: tuple[int, ...] = ()
+    """The numbers that do not name a register like any other."""
+    register_bits: int = 5
     scratch: str = "pc"
     """A pattern for the registers that only SLEIGH's own bookkeeping uses."""
     composite: str = ""
@@ -42,6 +48,7 @@ class Architecture(NamedTuple):
     sets: tuple[InstructionSet, ...]
     """With two, bit 0 of a function's address chooses."""
     stack: str
+    frames: str
     results: str
     arguments: str
     padding: bytes
@@ -51,6 +58,9 @@ class Architecture(NamedTuple):
     """Holds the address of the GOT or TOC throughout."""
     own_address: str = ""
     """Holds a function's address when it is entered."""
+    flags: str = ""
+    """Decides the instructions of an `IT` block."""
+    windows_arguments: str = ""
     second_entry: int = 0
     """How far into a function local calls may enter it."""
 
@@ -81,11 +91,16 @@ def _x86(bits: int, stack: str, results: str, arguments: str) -> Architecture:
         f"X86 {bits}",
         X86_64 if bits == 64 else X86_32,
         flags=_X86_FLAGS,
+        banks="EAX XMM0",
+        register_bits=4 if bits == 64 else 3,
         scratch=r"[ER]IP|[DTI]F|C[0-3]|FPU\w+|xmmTmp\w+|MXCSR",
-        traps=((0xFFFF, 0x0B0F), (0xFFFF, 0xB90F), (0xFFFFFF, 0xB90F67), (0xFFFF, 0x29CD))
-        + ((0xFF, 0xCC), (0xFF, 0xF4)),
+        traps=(
+            *((0xFFFF, code) for code in (0x0B0F, 0xB90F, 0x29CD)),  # ud2, ud1, Windows' fast fail
+            *((0xFF, code) for code in (0xCC, 0xF4)),  # int3, hlt
+            (0xFFFFFF, 0xB90F67),
+        ),
     )
-    return Architecture((instructions,), stack, results, arguments, _X86_PADDING)
+    return Architecture((instructions,), stack, "EBP", results, arguments, _X86_PADDING)
 
 
 _ARM = InstructionSet(
@@ -94,6 +109,9 @@ _ARM = InstructionSet(
     WORDS,
     encodings.ARM,
     _ARM_FLAGS,
+    banks="r0",
+    special=(13, 14, 15),
+    register_bits=4,
     scratch=r"pc|tmp\w+|shift_carry|TB|ISAModeSwitch|mult_\w+|Q|GE\d",
     composite=r"q\d+|d\d|d1[0-5]",
     traps=((0xFFF000F0, 0xE7F000F0),),
@@ -113,6 +131,8 @@ _AARCH64 = InstructionSet(
     WORDS,
     encodings.AARCH64,
     _ARM_FLAGS,
+    banks="x0 q0",
+    special=(30, 31),
     scratch=r"pc|tmp\w+|shift_carry|TMP\w+",
     traps=((0xFFE0001F, 0xD4200000), (0xFFE0001F, 0xD4400000), (0xFFFF0000, 0)),
 )
@@ -124,6 +144,8 @@ def _mips(bits: int, big: bool) -> Architecture:
         f"MIPS MIPS{bits} {'BIG' if big else 'LITTLE'}_ENDIAN",
         BIG_WORDS if big else WORDS,
         encodings.MIPS,
+        banks="zero" if big and bits == 32 else "zero f0",  # there each pair is swapped
+        special=(0, 31),
         scratch="pc|ISAModeSwitch",
         composite=r"f\d+_\d+|ac\d",
         traps=((0xFC00003F, 0x0000000D), (0xFFFF003F, 0x00000034)),
@@ -131,7 +153,7 @@ def _mips(bits: int, big: bool) -> Architecture:
     )
     more = "t0 t1 t2 t3 f12 f13 f14 f15" if bits == 64 else "f12 f14"
     return Architecture(
-        (instructions,), "sp", "v0 f0 v1", f"a0 a1 a2 a3 {more}", rb"\0{4}", "ra", "gp", "t9"
+        (instructions,), "sp", "s8", "v0 f0 v1", f"a0 a1 a2 a3 {more}", rb"\0{4}", "ra", "gp", "t9"
     )
 
 
@@ -141,11 +163,13 @@ def _riscv(bits: int) -> Architecture:
         f"RISCV RISCV{bits} RISCVC",
         RISCV,
         encodings.RISCV_64 if bits == 64 else encodings.RISCV_32,
+        banks="zero ft0",
+        special=(0, 1, 2),
         traps=((0xFFFFFFFF, 0x00100073), (0xFFFFFFFF, 0x9002), (0xFFFFFFFF, 0xC0001073)),
     )
     arguments = _numbered("a", 0, 7) + _numbered("fa", 0, 7)
     padding = rb"[\0\x01]\0|\x13\0\0\0"
-    return Architecture((instructions,), "sp", "a0 fa0 a1", arguments, padding, "ra", "gp")
+    return Architecture((instructions,), "sp", "s0", "a0 fa0 a1", arguments, padding, "ra", "gp")
 
 
 def _powerpc(language: str, capstone: str, cutting: int, padding: bytes) -> Architecture:
@@ -155,29 +179,36 @@ def _powerpc(language: str, capstone: str, cutting: int, padding: bytes) -> Arch
         cutting,
         encodings.POWERPC,
         _POWERPC_FLAGS,
+        banks="r0 f0",
+        special=(0,),
         scratch=r"pc|r2Save|xer_(?!ca$)\w+|fp_\w+",
         composite="crall",
         traps=((0xFFE007FE, 0x7FE00008), (0xFFE00000, 0x0FE00000)),
         opaque=((0xFC000000, 0x10000000),),
     )
     arguments = _numbered("r", 3, 10) + _numbered("f", 1, 8)
-    return Architecture((instructions,), "r1", "r3 f1", arguments, padding, "LR")
+    return Architecture((instructions,), "r1", "r31", "r3 f1", arguments, padding, "LR")
 
 
 ARCHITECTURES = {
     "x86_32": _x86(32, "ESP", "EAX ST0 EDX", ""),
-    "x86_64": _x86(64, "RSP", "RAX XMM0", "RDI RSI RDX RCX R8 R9 " + _numbered("XMM", 0, 7)),
+    "x86_64": _x86(
+        64, "RSP", "RAX XMM0", "RDI RSI RDX RCX R8 R9 " + _numbered("XMM", 0, 7)
+    )._replace(windows_arguments="RCX RDX R8 R9 " + _numbered("XMM", 0, 3)),
     "arm_32": Architecture(
         (_ARM, _THUMB),
         "sp",
+        "r7 r11",
         "r0 s0 r1 s1",
         _numbered("r", 0, 3) + _numbered("s", 0, 7),
         rb"\0\xf0\x20\xe3|\0\0\xa0\xe1|\xaf\xf3\0\x80|\0[\0\xbf]|\xc0\x46|\xd4\xd4",
         "lr",
+        flags="ZR",
     ),
     "arm_64": Architecture(
         (_AARCH64,),
         "sp",
+        "x29",
         "x0 q0",
         _numbered("x", 0, 7) + _numbered("q", 0, 7),
         rb"\0{4}|\x1f\x20\x03\xd5",

@@ -4,18 +4,39 @@ import numpy as np
 
 from sysmill.binaries import architectures as archs
 from sysmill.binaries import operations as op
-from sysmill.binaries.encodings import X86_OPERANDS
-from sysmill.binaries.native import call_back, eight_bytes_at, routine, scramble, swap_bytes
-from sysmill.binaries.workspace import MAX_TEMPLATES, Workspace
+from sysmill.binaries.encodings import X86_OPERANDS, X86_REGISTERS, X86_STAND_INS, stand_in
+from sysmill.binaries.native import (
+    call_back,
+    eight_bytes_at,
+    lowest_bit,
+    routine,
+    scramble,
+    swap_bytes,
+)
+from sysmill.binaries.workspace import MAX_FIELDS, MAX_TEMPLATES, Workspace
 
 _MODRM, _PREFIX, _KEPT, _TEST_ONLY, _BY_OPERAND, _BY_REX, _BY_ADDRESS = (16 << n for n in range(7))
 _LETTERS = {
-    ".": 0, "M": 0, "p": _PREFIX, "b": 1, "r": 4, "z": 4 | _BY_OPERAND,
-    "v": 4 | _BY_OPERAND | _BY_REX, "a": 4 | _BY_ADDRESS,
-    "t": 1 | _TEST_ONLY, "u": 4 | _BY_OPERAND | _TEST_ONLY,
-    "k": 1 | _KEPT, "w": 2 | _KEPT, "e": 3 | _KEPT, "f": 6 | _KEPT,
+    ".": 0,
+    "M": 0,
+    "p": _PREFIX,
+    "b": 1,
+    "r": 4,
+    "z": 4 | _BY_OPERAND,
+    "v": 4 | _BY_OPERAND | _BY_REX,
+    "a": 4 | _BY_ADDRESS,
+    "t": 1 | _TEST_ONLY,
+    "u": 4 | _BY_OPERAND | _TEST_ONLY,
+    "k": 1 | _KEPT,
+    "w": 2 | _KEPT,
+    "e": 3 | _KEPT,
+    "f": 6 | _KEPT,
 }
 _X86 = np.array([_LETTERS.get(c.lower(), 0) | _MODRM * c.isupper() for c in X86_OPERANDS])
+_ADDRESS, _DIRECT, _OPERAND, _BYTE = 1, 2, 4, 8
+_RENAMED = np.array([{".": 0, "m": 1, "d": 3, "r": 5, "a": 7, "b": 13}[c] for c in X86_REGISTERS])
+_OPERAND_STAND_IN, _BASE_STAND_IN, _INDEX_STAND_IN = X86_STAND_INS
+_stand_in = routine(stand_in)
 
 
 @routine
@@ -50,6 +71,35 @@ def _byte(pointer: int) -> int:
 
 
 @routine
+def _rename(w: Workspace, variable: int, place: int, bits: int, replacement: int) -> None:
+    """Put a stand-in for a register into the shape, and note how far off it is."""
+    number = w.shape.low >> place & (1 << bits) - 1
+    w.shape.low ^= (number ^ replacement) << place
+    w.shape.variables |= 1 << variable
+    w.renaming |= (number - replacement & 255) << 8 * variable
+
+
+@routine
+def _rename_x86(w: Workspace, place: int, renamed: int, has_rex: int) -> None:
+    """Rename the registers of the ModRM byte that starts at bit `place` of the shape."""
+    modrm = w.shape.low >> place & 255
+    mode, operand, base = modrm >> 6, modrm >> 3 & 7, modrm & 7
+    if renamed & _BYTE and operand >= 4 and not has_rex:  # ah, ch, dh and bh
+        return
+    if mode == 3 and (not renamed & _DIRECT or (renamed & _OPERAND and operand == base)):
+        return
+    if renamed & _OPERAND:
+        _rename(w, 0, place + 3, 3, _OPERAND_STAND_IN)
+    if mode != 3 and base == 4:
+        place += 8
+        base = w.shape.low >> place & 7
+        if w.shape.low >> place + 3 & 7 != 4:
+            _rename(w, 2, place + 3, 3, _INDEX_STAND_IN)
+    if mode != 0 or base != 5:
+        _rename(w, 1, place, 3, _BASE_STAND_IN)
+
+
+@routine
 def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
     at, narrow, short_address, wide = pointer, False, False, False
     byte = _byte(at)
@@ -59,18 +109,20 @@ def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
         wide = byte >> 3 == 9
         at += 1
         byte = _byte(at)
-    following, page = _byte(at + 1), 0
+    following, page, plain = _byte(at + 1), 0, not short_address
+    has_rex = at > pointer and _byte(at - 1) >> 4 == 4
     if byte == 0x0F:
         page = 2 if following == 0x38 else 3 if following == 0x3A else 1
         at += 1 if page == 1 else 2
     elif (byte >> 1 == 0x62 or byte == 0x62) and (long_mode or following >= 0xC0):  # VEX, EVEX
-        page = 1 if byte == 0xC5 else max(following & 7, 1)
+        page, plain = 1 if byte == 0xC5 else max(following & 7, 1), False
         at += 2 if byte == 0xC5 else 3 if byte == 0xC4 else 4
     operands = _MODRM | _KEPT | 1 if page == 3 else _MODRM
     if page < 2:
         operands = _X86[256 * page + _byte(at)]
+    renamed = _RENAMED[256 * page + _byte(at)] if page < 2 and plain else 0
     at += 1
-    size, displacement = operands & 15, 0
+    size, displacement, modrm_offset = operands & 15, 0, at - pointer
     if operands & _MODRM:
         modrm = _byte(at)
         mode, base = modrm >> 6, modrm & 7
@@ -99,6 +151,8 @@ def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
     head = shape.length if shape.exact else at - pointer
     shape.low = low_bytes(eight_bytes_at(pointer), head)
     shape.high = low_bytes(eight_bytes_at(pointer + 8), min(max(head - 8, 0), 7))
+    if renamed and modrm_offset < 7 and not shape.exact:
+        _rename_x86(w, 8 * modrm_offset, renamed, has_rex)
     if operands & _KEPT and not shape.exact:
         for offset in range(shape.length - size, min(shape.length, 15)):
             if offset < 8:
@@ -119,16 +173,27 @@ def _cut_word(w: Workspace, pointer: int, mode: int) -> int:
         word, length = word & 0xFFFF, 2
     shape.low, shape.high, shape.length, shape.row = word, 0, length, -1
     for row in range(0 if shape.exact else w.sets[mode].field_count):
-        field = w.fields[32 * mode + row]
+        field = w.fields[MAX_FIELDS * mode + row]
         if word & field.mask == field.match:
             negative = word & field.sign != 0
             if not negative:
                 word ^= field.flip
             value = -1 if negative else 0
             for number in range(field.runs):
-                run = w.runs[8 * (32 * mode + row) + number]
+                run = w.runs[8 * (MAX_FIELDS * mode + row) + number]
                 value = value << run.width | word >> run.lowest & (1 << run.width) - 1
             w.immediates[1], shape.low, shape.row = value, word & ~field.bits, row
+            places, bits, seen, count = field.registers, w.sets[mode].register_bits, 0, 0
+            while places:
+                place = lowest_bit(places)
+                places &= places - 1
+                register = word >> place & (1 << bits) - 1
+                if not w.sets[mode].special >> register & 1:
+                    variable = 0  # a register that occurs twice has one stand-in
+                    while variable < count and seen >> 8 * variable & 255 != register:
+                        variable += 1
+                    seen, count = seen | register << 8 * variable, max(count, variable + 1)
+                    _rename(w, variable, place, bits, _stand_in(variable, bits))
             return field.align
     return 1
 
@@ -142,7 +207,7 @@ def decode(w: Workspace, address: int, mode: int) -> int:
     pointer, shape, cutting = pointer_to(w, address), w.shape, w.sets[mode].cutting
     number, shape.length = 0, 1
     for exact in range(2 if pointer else 0):
-        shape.exact, w.immediates[0] = exact, address
+        shape.exact, shape.variables, w.renaming, w.immediates[0] = exact, 0, 0, address
         if cutting <= archs.X86_64:
             _cut_x86(w, pointer, cutting == archs.X86_64)
             if shape.length > 15:

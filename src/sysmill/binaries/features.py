@@ -7,11 +7,11 @@ from sysmill.binaries.native import eight_bytes_at, routine, scramble
 from sysmill.binaries.schema import TOKEN_NAMES
 from sysmill.binaries.workspace import FIXED, NO_CALL, NO_CALLEE, STACK, THE_CALLER, Workspace
 
-NODE, FRAME, REGISTER, NOT, CALL, JUMP, BRANCH, INDIRECT_JUMP, RETURN, STRING, CONSTANT = (
-    TOKEN_NAMES.index(name)
-    for name in ["node", "frame", "register", "not", "call", "jump", "branch", "indirect_jump", "return", "string"]
-    + ["constant_0"]
-)
+_token = TOKEN_NAMES.index
+NODE, FRAME, REGISTER = _token("node"), _token("frame"), _token("register")
+NOT, COMPARE, CALL, RETURN = _token("not"), _token("compare"), _token("call"), _token("return")
+JUMP, BRANCH, INDIRECT_JUMP = _token("jump"), _token("branch"), _token("indirect_jump")
+STRING, CONSTANT = _token("string"), _token("constant_0")
 _STRING_BYTES = 24
 
 
@@ -96,10 +96,3 @@ def control_tokens(w: Workspace, step: Workspace) -> int:
     if w.operations[template.first + template.target].kind != op.CONSTANT:
         return 1 << INDIRECT_JUMP
     return 1 << BRANCH if conditional else 1 << JUMP
-
-
-@routine
-def counts_constant(w: Workspace, step: Workspace, position: int) -> int:
-    """Whether the constant operands of an operation are features."""
-    operation = w.operations[w.templates[step.template].first + position]
-    return operation.kind == op.WRITE or operation.token >= 0

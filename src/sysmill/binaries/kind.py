@@ -18,7 +18,7 @@ from sysmill.core.parts import ArrowPart, ParquetPart, Part
 class GraphOptions(KindOptions, frozen=True):
     """How a `binary-graphs` table reads its inputs."""
 
-    graph: Literal["cfg"] = "cfg"
+    graph: Literal["cfg", "dataflow"] = "cfg"
     """Basic blocks and jumps, or operations and the values that pass between them."""
     min_nodes: int = Field(5, ge=1)
     """A function with fewer nodes is left out and counted."""

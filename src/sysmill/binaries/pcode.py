@@ -81,6 +81,10 @@ class Language:
                 if re.fullmatch(instructions.scratch, name):
                     self.scratch.add(len(self._wholes))
                 self._wholes.append((offset, size))
+        self.numbers: dict[int, int] = {}
+        """For each register of a bank, the number by which instructions name it."""
+        for first in sorted(map(self.number, instructions.banks.split())):
+            self.numbers |= {first + n: n for n in range(1 << instructions.register_bits)}
         self.flags = {
             self._named[name][0]: (self.number(group), values)
             for name, (group, values) in instructions.flags.items()
@@ -117,6 +121,8 @@ class Effects(Expressions):
         self._language = language
         self._temporaries: dict[int, int] = {}
         self._guard, self._guard_end = -1, 0
+        self._unguarded: dict[int, int] | None = None
+        """The writes before a condition that holds for the rest of the instruction."""
         self._comparison, self._rank = -1, 0
         # The zeros fill a delay slot with a no-op.
         mark, *steps = language.context.translate(code + bytes(4), ORIGIN, 0, 0, 1).ops
@@ -128,6 +134,10 @@ class Effects(Expressions):
                 self._branch(opcode, step.inputs, position)
             else:
                 self._compute(opcode, step)
+        if (before_guard := self._unguarded) is not None:
+            for register, value in self.writes.items():
+                old = before_guard.get(register, self.add(op.READ, 8, value=register))
+                self.writes[register] = self.select(self._guard, value, old)
         for group, guard in self.flags.items():
             before = self.add(op.READ, 8, value=group)
             after = self._comparison if self._rank else before
@@ -154,6 +164,7 @@ class Effects(Expressions):
                 if taken >= 0 and self._guard < 0 and where.offset != ORIGIN:
                     self._guard = self.negate(taken)
                     self._guard_end = position + where.offset if inside else 1 << 30
+                    self._unguarded = None if inside else dict(self.writes)
                 return
             target = self.constant(where.offset, where.size)
         else:
@@ -198,7 +209,9 @@ class Effects(Expressions):
             self.actions.append(self.opaque(_OTHER, 8, [self._read(v) for v in inputs[1:]]))
 
     def _guarded(self, new: int, old: int) -> int:
-        return new if self._guard < 0 or old < 0 else self.select(self._guard, new, old)
+        if self._guard < 0 or old < 0 or self._unguarded is not None:
+            return new
+        return self.select(self._guard, new, old)
 
     def _value(self, opcode: Any, inputs: list[Any], size: int) -> int:
         if opcode is _P.LOAD and inputs[0].getSpaceFromConst().name == "const":

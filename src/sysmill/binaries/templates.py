@@ -13,9 +13,10 @@ import pypcode
 
 from sysmill.binaries import architectures as archs
 from sysmill.binaries import operations as op
-from sysmill.binaries.architectures import INSTRUCTION_SETS, InstructionSet, Patterns
+from sysmill.binaries.architectures import INSTRUCTION_SETS, Patterns
 from sysmill.binaries.expressions import signed
 from sysmill.binaries.pcode import ORIGIN, Effects, Language
+from sysmill.binaries.probes import Probe, Shape, probe_of, with_distinct_registers
 from sysmill.binaries.schema import TOKEN_NAMES
 from sysmill.binaries.workspace import MAX_OPERATIONS, MAX_TEMPLATES, Workspace
 
@@ -40,15 +41,6 @@ _LIFT_ERRORS = (
 
 Operation = tuple[int, int, int, int, int, int, int, int, int, int]
 """The fields of `workspace.OPERATION`."""
-
-
-class Probe(NamedTuple):
-    """An instruction with recognisable immediates."""
-
-    code: bytes
-    word: int
-    immediates: dict[int, int]
-    align: int = 1
 
 
 class Template(NamedTuple):
@@ -102,8 +94,14 @@ class TemplateStore:
         low, high, *layout = self._shape.item()
         number = high >> 56
         instructions = INSTRUCTION_SETS[number]
-        probe = _probe(instructions, low, high, *layout)
-        operations, *control = make_template(number, probe)
+        shape = Shape(low, high, *layout)
+        probe = probe_of(instructions, shape)
+        template = make_template(number, probe)
+        # A field that is no register goes unnoticed while it shares a stand-in with one that is.
+        apart = with_distinct_registers(instructions, shape)
+        if apart != shape and make_template(number, probe_of(instructions, apart)).flow == op.UNFIT:
+            template = Template([], op.UNFIT)
+        operations, *control = template
         first, end = self._operation_count, self._operation_count + len(operations)
         if self.count == MAX_TEMPLATES or end > len(self._operations):
             raise StoreFull
@@ -117,30 +115,6 @@ class TemplateStore:
 
 def _matches(word: int, patterns: Patterns) -> bool:
     return any(word & mask == match for mask, match in patterns)
-
-
-def _probe(instructions: InstructionSet, low: int, high: int, *layout: int) -> Probe:
-    length, row, exact, displacement_size, immediate_size, tail = layout
-    if instructions.cutting in (archs.X86_32, archs.X86_64):
-        word, immediates = low % 2**64 | high % 2**56 << 64, {}
-        if displacement_size and not exact:
-            immediates[1] = 0x5B if displacement_size == 1 else 0x5B5
-            word |= immediates[1] << 8 * (length - tail - displacement_size)
-        if immediate_size and not exact:
-            immediates[2] = 0x6D if immediate_size == 1 else 0x6D3
-            word |= immediates[2] << 8 * (length - immediate_size)
-        return Probe(word.to_bytes(length, "little"), word, immediates)
-    word, immediates, align = low, {}, 1
-    if row >= 0 and not exact and (runs := (field := instructions.fields[row]).runs):
-        width = sum(size for _, size in runs)
-        immediates[1] = rest = 0x5B5 if width >= 12 else 0x5B if width >= 8 else 0xB
-        for lowest, size in reversed(runs):
-            word |= rest % (1 << size) << lowest
-            rest >>= size
-        word, align = word ^ field.flip, field.align
-    stored = word >> 16 | word % 65536 << 16 if instructions.cutting == archs.THUMB else word
-    code = stored.to_bytes(4, "big" if instructions.cutting == archs.BIG_WORDS else "little")
-    return Probe(code[:length], word, immediates, align)
 
 
 def make_template(number: int, probe: Probe) -> Template:
@@ -159,10 +133,27 @@ def make_template(number: int, probe: Probe) -> Template:
     except _LIFT_ERRORS:
         effects = None
     if effects is None or effects.lengths[0] != len(probe.code):
-        if _is_valid(instructions.capstone, probe.code):
-            return Template(other)
-        return Template([], op.UNFIT if probe.immediates else op.INVALID)
-    return _Writer(effects, probe).template()
+        if probe.immediates or probe.stand_ins:
+            return Template([], op.UNFIT)
+        valid = _is_valid(instructions.capstone, probe.code)
+        return Template(other) if valid else Template([], op.INVALID)
+    return _with_variables(_Writer(effects, probe).template(), language_of(number), probe)
+
+
+def _with_variables(template: Template, language: Language, probe: Probe) -> Template:
+    """Mark the reads and writes of stand-ins. If one has none, its field was no register."""
+    operations, found = [], set()
+    for operation in template.operations:
+        kind = operation[2]
+        if kind in (op.READ, op.WRITE):
+            number = language.numbers.get(operation[4 if kind == op.READ else 5], -1)
+            if variable := probe.stand_ins.get(number):
+                found.add(variable)
+                operation = (*operation[:7], variable, 0, 0)
+        operations.append(operation)
+    if found != set(probe.stand_ins.values()):
+        return Template([], op.UNFIT)
+    return template._replace(operations=operations)
 
 
 def _is_valid(modes: str, code: bytes) -> bool:
@@ -198,8 +189,9 @@ class _Writer:
         writes += [(r, self._place(value, role)) for r, value in effects.flags.items()]
         if len(self._operations) + len(writes) > MAX_OPERATIONS:
             return self._summary()
-        # An instruction without effects, such as a long no-op, has no use for its displacement.
-        if self._operations and self._found != self._probe.immediates.keys():
+        # x86's long no-op has no use for its displacement.
+        is_idle = not self._operations and b"\x0f\x1f" in self._probe.code[:4]
+        if not is_idle and self._found != self._probe.immediates.keys():
             return Template([], op.UNFIT)
         self._operations += [(0, 0, op.WRITE, 8, a, r, op.NO_TOKEN, 0, 0, 0) for r, a in writes]
         return Template(self._operations, effects.flow, target, condition, len(effects.lengths) > 1)

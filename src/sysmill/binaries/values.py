@@ -90,6 +90,12 @@ def count_up_to(ordered: Workspace, count: int, limit: int) -> int:
 
 
 @routine
+def renamed(step: Workspace, register: int, field: int) -> int:
+    """Return the register that a step has where its template has a stand-in."""
+    return register + (step.renaming << 64 - 8 * field >> 56) if field else register
+
+
+@routine
 def _could_be_address(w: Workspace, number: int) -> int:
     """Whether a number is in the image, or is round like the upper half of an address."""
     return number != 0 and (
@@ -107,6 +113,34 @@ def _linked_operation(w: Workspace, link: int, template: Workspace) -> int:
 
 
 @routine
+def _write(w: Workspace, step: Workspace, operation: Workspace, here: int) -> None:
+    """Put a value into a register, less what may not hold of it on other paths."""
+    template, value = w.templates[step.template], w.values[here]
+    register = renamed(step, operation.b, operation.field)
+    source = w.values[step.first + operation.a]
+    if register == w.stack:
+        if step.predicated or template.condition >= 0:
+            return
+        if value.state != STACK:  # a new frame, as after alloca
+            value.state, value.number = STACK, STACK_TOP - (w.step_count % 512 + 1 << 20)
+    elif value.state == STACK:
+        # Any other pointer into the frame may be walking along an array.
+        is_frame = register == w.frame or register == w.other_frame
+        if not (is_frame and (w.edge_count == 1 or w.values[w.cells[register]].state == STACK)):
+            value.state = UNKNOWN
+    elif value.state == FIXED:
+        computed = op.SIGN_EXTEND <= source.kind <= op.SHIFT_SIGNED and 0 <= value.number < 256
+        if computed or (source.kind == op.CONSTANT and not _could_be_address(w, value.number)):
+            value.kind, value.state, value.key = op.OPAQUE, SMALL, scramble(here)
+    if step.predicated:
+        if w.operations[template.first + operation.a].token == op.SIDE_EFFECT:
+            return  # in an IT block, short instructions leave the flags alone
+        value.kind, value.state, value.key = op.OPAQUE, UNKNOWN, scramble(here)
+    if register != w.table_pointer or not w.second_entry:  # PowerPC's stubs save and restore it
+        assign(w, register, here)
+
+
+@routine
 def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> int:
     """Append the instruction at `address` to the steps, and return its length."""
     step = w.steps[w.step_count]
@@ -115,6 +149,7 @@ def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> i
     template, first = w.templates[step.template], w.value_count
     step.address, step.first, step.predicated = address, first, predicated
     step.leader, step.last, step.callee = 0, 0, NO_CALLEE
+    step.renaming, step.stack = w.renaming, w.values[w.cells[w.stack]].number
     w.value_count += template.count
     link, linked = count_up_to(w.link_places, w.link_count, address) - 1, -1
     if link >= 0 and w.link_places[link] == address:
@@ -132,11 +167,12 @@ def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> i
             if operation.relative:
                 kind = op.OPAQUE
         elif kind == op.READ:
-            a = w.cells[operation.a]
+            register = renamed(step, operation.a, operation.field)
+            a = w.cells[register]
             if a:
                 kind = op.TRUNCATE
             else:
-                number, key = operation.a, scramble(-1 - operation.a)
+                number, key = register, scramble(-1 - register)
         elif kind == op.WRITE:
             kind, b = op.TRUNCATE, 0
         elif kind == op.LOAD:
@@ -180,17 +216,5 @@ def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> i
         value.kind, value.size, value.a, value.b = kind, size, a, b
         value.state, value.number, value.key = state, number, key
         if operation.kind == op.WRITE:
-            if w.values[a].kind == op.CONSTANT and not _could_be_address(w, number):
-                value.state, value.key = SMALL, scramble(here)
-            if operation.b == w.stack and state != STACK:  # a new frame, as after alloca
-                value.state, value.number = STACK, STACK_TOP - (w.step_count % 512 + 1 << 20)
-            if predicated:
-                if w.operations[template.first + operation.a].token == op.SIDE_EFFECT:
-                    continue
-                value.kind, value.state, value.key = op.OPAQUE, UNKNOWN, scramble(here)
-            is_pinned = operation.b == w.table_pointer and w.second_entry
-            if not (
-                is_pinned or (operation.b == w.stack and (predicated or template.condition >= 0))
-            ):
-                assign(w, operation.b, here)
+            _write(w, step, operation, here)
     return w.shape.length

@@ -19,6 +19,7 @@ MAX_VALUES = 1 << 22
 MAX_EDGES = 1 << 22
 MAX_FUNCTIONS = 1 << 22
 MAX_TEMPLATES = 1 << 20
+MAX_FIELDS = 40
 MAX_REGIONS = 256
 MAX_LINKS = 1 << 23
 MAX_OUTPUT = 1 << 23
@@ -44,12 +45,13 @@ PROVE, EXPLORE = range(2)
 """A walk either stops at the first sure return, or covers the function."""
 
 
-def _record(names: str) -> np.dtype[Any]:
+def record(names: str) -> np.dtype[Any]:
+    """Return the type of a record of 64-bit integers."""
     return np.dtype([(name, np.int64) for name in names.split()])
 
 
-FIELD = _record("mask match bits sign align flip runs")
-TEMPLATE = _record("low high first count flow target condition delayed exchanges")
+FIELD = record("mask match bits sign align flip runs registers")
+TEMPLATE = record("low high first count flow target condition delayed exchanges")
 OPERATION = np.dtype(
     [("value", np.int64), ("scale", np.int64)]
     + [(name, np.int16) for name in ("kind", "size", "a", "b", "token", "field", "relative", "_")]
@@ -58,56 +60,62 @@ OPERATION = np.dtype(
 
 _LAYOUT = [
     # The architecture
-    *_record("stack link table_pointer own_address second_entry big_endian has_thumb").descr,
-    *_record("result_count argument_count word_size").descr,
+    *record("stack link table_pointer own_address second_entry big_endian has_thumb").descr,
+    *record("result_count argument_count word_size frame other_frame flags").descr,
+    ("passes_values", np.uint8, REGISTER_CELLS),
     ("results", np.int64, 4),
     ("arguments", np.int64, 24),
-    ("sets", _record("number cutting field_count"), 2),
-    ("fields", FIELD, 64),
-    ("runs", _record("lowest width"), 8 * 64),
+    ("sets", record("number cutting field_count special register_bits"), 2),
+    ("fields", FIELD, 2 * MAX_FIELDS),
+    ("runs", record("lowest width"), 8 * 2 * MAX_FIELDS),
     # The image
-    *_record("region_count function_count link_count label_count table_address").descr,
-    *_record("mutable_start mutable_end text_start text_end").descr,
-    ("regions", _record("start end pointer"), MAX_REGIONS),
+    *record("region_count function_count link_count label_count table_address").descr,
+    *record("mutable_start mutable_end text_start text_end").descr,
+    ("regions", record("start end pointer"), MAX_REGIONS),
     ("starts", np.int64, MAX_FUNCTIONS),
     ("ends", np.int64, MAX_FUNCTIONS),
     ("status", np.int64, MAX_FUNCTIONS),
     ("link_places", np.int64, MAX_LINKS),
-    ("links", _record("kind value"), MAX_LINKS),
+    ("links", record("kind value"), MAX_LINKS),
     ("labels", np.int64, MAX_LINKS),
     # Templates, which outlive an image, and the instruction being decoded
     ("lift", np.int64),
     ("template_slots", np.int32, 2 * MAX_TEMPLATES),
     ("templates", TEMPLATE, MAX_TEMPLATES),
     ("operations", OPERATION, 8 * MAX_TEMPLATES),
-    ("shape", _record("low high length row exact displacement_size immediate_size tail")),
+    ("shape", record("low high length row exact displacement_size immediate_size tail variables")),
     ("immediates", np.int64, 3),
+    ("renaming", np.int64),
     # The walk through one function
-    *_record("start end sized epoch step_count value_count trail_count edge_count").descr,
-    *_record("pending_count callee_count table_count case_count stray_count").descr,
-    *_record("unresolved reach returns undecodable overflow again has_gotos").descr,
-    ("steps", _record("address template first leader last predicated callee"), MAX_INSTRUCTIONS),
-    ("values", _record("kind size a b state number key"), MAX_VALUES),
+    *record("start end sized epoch step_count value_count trail_count edge_count").descr,
+    *record("pending_count callee_count table_count case_count stray_count").descr,
+    *record("unresolved reach returns undecodable overflow again has_gotos").descr,
+    (
+        "steps",
+        record("address template first leader last predicated callee renaming stack"),
+        MAX_INSTRUCTIONS,
+    ),
+    ("values", record("kind size a b state number key"), MAX_VALUES),
     ("cells", np.int64, BOUNDS_CELL + 1),
-    ("trail", _record("cell old"), 2 * MAX_VALUES),
-    ("visited", _record("address epoch step"), 2 * MAX_INSTRUCTIONS),
-    ("edges", _record("step address kind head"), MAX_EDGES),
-    ("pending", _record("address trail condition taken"), MAX_EDGES),
+    ("trail", record("cell old"), 2 * MAX_VALUES),
+    ("visited", record("address epoch step"), 2 * MAX_INSTRUCTIONS),
+    ("edges", record("step address kind head"), MAX_EDGES),
+    ("pending", record("address trail condition taken"), MAX_EDGES),
     ("callees", np.int64, MAX_INSTRUCTIONS),
     ("open_jumps", np.int64, MAX_INSTRUCTIONS),
     ("strays", np.int64, 2 * MAX_INSTRUCTIONS),
-    ("tables", _record("start end"), 4096),
+    ("tables", record("start end"), 4096),
     ("cases", np.int64, 1 << 16),
     ("chain", np.int64, 64),
     # Its blocks
-    *_record("block_count arc_count").descr,
+    *record("block_count arc_count").descr,
     ("heads", np.int64, MAX_INSTRUCTIONS),
     ("block_of", np.int64, MAX_INSTRUCTIONS),
     ("arcs", np.int64, MAX_EDGES + MAX_INSTRUCTIONS),
     ("token_counts", np.int64, 64),
     # The graphs made so far
-    *_record("min_nodes max_nodes row_total node_total edge_total token_total").descr,
-    ("rows", _record("function nodes edges unresolved hash"), MAX_FUNCTIONS),
+    *record("min_nodes max_nodes row_total node_total edge_total token_total").descr,
+    ("rows", record("function nodes edges unresolved hash"), MAX_FUNCTIONS),
     ("node_address", np.int64, MAX_OUTPUT),
     ("token_ends", np.int32, MAX_OUTPUT),
     ("tokens", np.uint8, 4 * MAX_OUTPUT),
