@@ -6,8 +6,9 @@ from typing import Protocol
 from sysmill.core.errors import Fault, SysmillError
 from sysmill.pipelines.config import Config
 from sysmill.pipelines.inputs import Resolver
+from sysmill.pipelines.job import run_job, watch_receipts
 from sysmill.pipelines.planner import Work, plan_work
-from sysmill.pipelines.runners import THREADS_PER_WORKER, Runner, new_pipeline, run_plan
+from sysmill.pipelines.runners import THREADS_PER_WORKER, Runner, new_pipeline
 from sysmill.store.commit import Result, publish
 from sysmill.store.plan import run_path, write_plan
 from sysmill.store.receipts import write_receipt
@@ -23,15 +24,18 @@ class Progress(Watcher, Protocol):
 
 def build(
     config: Config, run: str, runner: Runner, workers: int, resolve: Resolver, progress: Progress
-) -> Result | None:
-    """Build the dataset. A job that is left running publishes by itself, and gives None."""
+) -> Result:
+    """Build the dataset, or submit a job that will."""
+    runner.require_reachable([config.output])
     storage = open_storage(config.output)
     with lock_folder(storage):
         work = plan_work(config, storage, run, runner.detached, resolve)
+        runner.require_reachable(f.location for u in work.units() for i in u.inputs for f in i.files)
         progress.planned(work)
         in_parallel(lambda receipt: write_receipt(storage, receipt), work.refreshed)
-        # A template's launcher counts a launch without a job as a failure.
-        if work.unchanged.keys() == config.tables.keys() and not runner.detached:
+        # A template's launcher takes a launch without a job for a failure.
+        needs_job = runner.is_template or runner.is_dry_run
+        if work.unchanged.keys() == config.tables.keys() and not needs_job:
             return publish(storage, work.plan, work.unchanged)
         try:
             return _run(storage, work, runner, workers, progress)
@@ -41,26 +45,29 @@ def build(
             raise
 
 
-def _run(
-    storage: Storage, work: Work, runner: Runner, workers: int, progress: Progress
-) -> Result | None:
-    run = work.plan["run"]
-    with (
-        pool_of_run(run, workers, progress) if runner.is_local else contextlib.nullcontext() as pool
-    ):
-        if pool:
-            busy = dict.fromkeys(pending.unit.table for pending in work.pending)
-            kinds = [work.plan["tables"][name]["spec"] for name in busy]
-            pool.warm_up(kinds, children=min(workers, len(work.pending)))
+def _run(storage: Storage, work: Work, runner: Runner, workers: int, progress: Progress) -> Result:
+    run, pending, pool, fault = work.plan["run"], [p.unit for p in work.pending], None, None
+    with contextlib.ExitStack() as running:
+        if runner.is_local:
+            pool = running.enter_context(pool_of_run(run, workers, progress))
+            busy = dict.fromkeys(unit.table for unit in pending)
+            pool.warm_up([work.plan["tables"][t]["spec"] for t in busy], min(workers, len(pending)))
+        else:
+            running.enter_context(watch_receipts(storage, pending, progress))
         plan_url = write_plan(storage, work.plan, work.units())
         give_way_to_gc(storage, run)
-        threads = max(min(THREADS_PER_WORKER * workers, len(work.pending)), 1)
-        pipeline, fault = new_pipeline(runner, threads), None
+        pipeline = new_pipeline(runner, max(min(THREADS_PER_WORKER * workers, len(pending)), 1))
         try:
-            run_plan(pipeline, plan_url, wait=not runner.detached)
+            run_job(pipeline, plan_url, wait=not runner.detached)
         except Fault as error:
             fault = (pool and pool.fault) or error
+    if not fault and runner.is_dry_run:
+        abandon(storage, run)
+        return Result(exit_code=0, message="the job is valid", report={"submitted": None})
+    if not fault and runner.detached:
+        message = f"run {run} is submitted, and will publish by itself"
+        return Result(exit_code=0, message=message, report={"submitted": run})
     result: Result | None = storage.read_json(run_path(run, "result.json"))
-    if result or (runner.detached and not fault):
-        return result
-    raise fault or Fault("the job ended without a result. The runner's log says why.")
+    if not result:
+        raise fault or Fault("the job ended without a result. The runner's log says why.")
+    return result

@@ -1,16 +1,17 @@
-"""Running the graph: in this process by default, or on the runner that the Beam options name."""
+"""Beam's options, checked before anything is planned or submitted."""
 
 import argparse
-import contextlib
 import gc
 import logging
-import re
-from collections.abc import Sequence
+import socket
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from sysmill.core.errors import Fault, SysmillError, UsageError, unknown
+from sysmill.core.errors import Fault, UsageError, unknown
+from sysmill.store.storage import is_url
 
-LOCAL_RUNNERS = ("direct", "directrunner", "fnapirunner")
+LOCAL_RUNNERS = ("direct", "fnapi")
 THREADS_PER_WORKER = 4
 """The local runner deals units to its threads once. Spare threads even out the load."""
 
@@ -19,26 +20,50 @@ class Runner(NamedTuple):
     """What can be told from the Beam options without importing Beam."""
 
     arguments: Sequence[str]
-    is_local: bool
+    name: str
+    """In lower case and without `Runner`, such as `dataflow`."""
     detached: bool
+    is_template: bool
+    is_dry_run: bool
+    sees_local_files: bool
+
+    @property
+    def is_local(self) -> bool:
+        return self.name in LOCAL_RUNNERS
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> "Runner":
-        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-        parser.add_argument("--runner", default="DirectRunner")
-        parser.add_argument("--no_wait_until_finish", action="store_true")
-        parser.add_argument("--template_location")
-        try:
-            known, _ = parser.parse_known_args(arguments)
-        except argparse.ArgumentError as error:
-            raise UsageError(f"Beam options: {error}") from None
-        is_local = known.runner.lower().rpartition(".")[2] in LOCAL_RUNNERS
-        detached = bool(known.no_wait_until_finish or known.template_location)
-        if is_local and detached:
+        given = _read(arguments)
+        name = given.runner.lower().rpartition(".")[2].removesuffix("runner")
+        detached = bool(given.no_wait_until_finish or given.template_location)
+        if detached and (name in LOCAL_RUNNERS or given.environment_type == "LOOPBACK"):
             raise UsageError(
-                "a local build cannot be left running. Add a --runner, or wait for it."
+                "this build's workers are in the launcher, so it cannot be left running. "
+                "Wait for it, or give a --runner whose workers are elsewhere."
             )
-        return cls(arguments, is_local, detached)
+        if given.streaming:
+            raise UsageError("a build is a batch job. Leave out --streaming.")
+        if given.dry_run and name != "dataflow":
+            raise UsageError("--dry_run is Dataflow's. Put --dry-run before the `--`.")
+        if name == "dataflow" and not (
+            given.sdk_container_image or given.setup_file or given.extra_package
+        ):
+            raise UsageError(
+                "Dataflow's workers would have no sysmill. Give --sdk_container_image=IMAGE, "
+                "--setup_file=./setup.py or --extra_package=WHEEL."
+            )
+        is_offline = given.dry_run or urlsplit(given.dataflow_endpoint).hostname == "localhost"
+        is_template, is_dry_run = bool(given.template_location), bool(given.dry_run)
+        sees_local_files = name != "dataflow" or bool(is_offline)
+        return cls(arguments, name, detached, is_template, is_dry_run, sees_local_files)
+
+    def require_reachable(self, locations: Iterable[str]) -> None:
+        if not self.sees_local_files:
+            for location in (location for location in locations if not is_url(location)):
+                raise UsageError(
+                    f"Dataflow's workers cannot see {location}. Put the inputs and the output "
+                    "under gs:// URLs."
+                )
 
 
 def new_pipeline(runner: Runner, threads: int) -> Any:
@@ -47,58 +72,75 @@ def new_pipeline(runner: Runner, threads: int) -> Any:
     gc.disable()
     try:
         import apache_beam as beam
-        from apache_beam.options.pipeline_options import PipelineOptions
+        from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
         from apache_beam.runners.portability.fn_api_runner import FnApiRunner
     finally:
-        gc.freeze()  # what Beam's import made is never garbage, and scanning it takes 0.2 s
+        gc.freeze()  # what Beam's import made is never garbage, so never scan it
         gc.enable()
 
-    try:
-        if not runner.is_local:
-            return beam.Pipeline(options=PipelineOptions(list(runner.arguments)))
+    if runner.is_local:
         # The name DirectRunner would download Prism first, and a segfault hangs `multi_processing`.
-        local = ["--direct_running_mode=in_memory", f"--direct_num_workers={threads}"]
-        options = PipelineOptions([*runner.arguments, *local])
-        _refuse_unknown(options, runner.arguments)
-        return beam.Pipeline(runner=FnApiRunner(), options=options)
+        ours = ["--direct_running_mode=in_memory", f"--direct_num_workers={threads}"]
+    else:
+        # Staging `pip freeze` takes seconds, and needs a folder that the whole cluster shares.
+        ours = ["--experiments=disable_logging_submission_environment"]
+    if runner.name == "dataflow":
+        _require_gcp_extra()
+    try:
+        options = PipelineOptions([*runner.arguments, *ours])
+        # A job server has options of its own, and so has a template's launcher.
+        if runner.is_local or (runner.name == "dataflow" and not runner.is_template):
+            _refuse_unknown(options, runner.arguments)
+        pipeline = beam.Pipeline(FnApiRunner() if runner.is_local else None, options)
     except (ValueError, ImportError) as error:
         raise UsageError(f"Beam options: {error}") from None
+    if endpoint := options.view_as(PortableOptions).job_endpoint:
+        _require_job_server(endpoint)
+    return pipeline
 
 
-def run_plan(pipeline: Any, plan_url: str, wait: bool) -> None:
-    """Run the graph. If this is interrupted, the job is cancelled."""
-    from sysmill.pipelines.graph import BuildDataset
-
-    pipeline | BuildDataset(plan_url)
-    job = None
+def _read(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--runner", default="DirectRunner")
+    parser.add_argument("--extra_package", "--extra_packages")
+    for flag in ("no_wait_until_finish", "streaming"):
+        parser.add_argument(f"--{flag}", action="store_true")
+    for name in (
+        "template_location",
+        "environment_type",
+        "dry_run",
+        "dataflow_endpoint",
+        "sdk_container_image",
+        "setup_file",
+    ):
+        parser.add_argument(f"--{name}", default="")
     try:
-        job = pipeline.run()
-        if wait:
-            job.wait_until_finish()
-    except Exception as error:
-        raise Fault(_cause(error)) from error
-    except BaseException:
-        if job:
-            with contextlib.suppress(Exception):
-                job.cancel()
-        raise
+        return parser.parse_known_args(arguments)[0]
+    except argparse.ArgumentError as error:
+        raise UsageError(f"Beam options: {error}") from None
 
 
 def _refuse_unknown(options: Any, arguments: Sequence[str]) -> None:
     """Beam ignores a misspelt option, and a build meant for a cluster would run here."""
-    known = options.get_all_options().keys() if arguments else ()
-    for argument in arguments:
-        name = argument.partition("=")[0].removeprefix("--")
-        if argument.startswith("--") and not any(key.startswith(name) for key in known):
+    if arguments:
+        known = type(options)([]).get_all_options()
+        for name in options.get_all_options(retain_unknown_options=True).keys() - known.keys():
             raise UsageError(unknown("option", name, known))
 
 
-def _cause(error: Exception) -> str:
-    """Find our own message in what a runner makes of a worker's exception."""
-    text = str(error)
-    if ours := re.findall(r"sysmill\.core\.errors\.\w+: (.+)", text):
-        return ours[-1].partition(" [while running '")[0]
-    if isinstance(error, SysmillError):
-        return text.partition(" [while running '")[0]
-    last_line = text.strip().rpartition("\n")[2]
-    return f"the runner failed with {type(error).__name__}: {last_line}"
+def _require_gcp_extra() -> None:
+    try:
+        import apache_beam.runners.dataflow.internal.apiclient  # noqa: F401
+    except ImportError:
+        advice = "In sysmill's folder: pip install -c constraints.txt '.[gcp]'"
+        raise UsageError(f"Dataflow needs Beam's gcp extra. {advice}") from None
+
+
+def _require_job_server(endpoint: str) -> None:
+    """Beam would wait for a minute, and then raise an error without a message."""
+    host, _, port = endpoint.rpartition(":")
+    if port.isdigit():
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=30).close()
+        except OSError as error:
+            raise Fault(f"no job server answers at {endpoint} ({error}). Start it first.") from None

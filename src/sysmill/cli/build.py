@@ -83,11 +83,7 @@ def run_build(file: str, workers: int | None, log_format: str, beam_options: lis
             config, runner = load_config(file), Runner.parse(beam_options)
             workers = workers or _usable_cpus()
             result = build_dataset(config, run, runner, workers, _resolver(config), log)
-        if result is None:
-            result = Result(
-                exit_code=0, message=f"run {run} is submitted", report={"submitted": run}
-            )
-        elif not result["exit_code"]:
+        if not result["exit_code"] and "tables" in result["report"]:
             result["message"] = _conclude(config, result["report"], log)
     except (SysmillError, OSError) as error:
         result = Result(

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from sysmill.core import clock
-from sysmill.core.errors import BadInput
+from sysmill.core.errors import BadInput, Fault, describe
 from sysmill.core.inputs import Bytes, File, Input, Reject, as_utf8
 from sysmill.core.kind import Converted, Kind
 from sysmill.store.contents import MAP_FROM_BYTES, checksum, read_file, restat, trusted_stamp
@@ -71,7 +71,13 @@ class Converter:
 
     def read(self, file: File) -> Bytes:
         stamp = trusted_stamp(file)
-        content = self._downloads.read(file)
+        try:
+            content = self._downloads.read(file)
+        except FileNotFoundError as error:
+            raise Fault(
+                f"{describe(error)}. It was there when the build began, so it has been removed, "
+                "or this worker cannot see the inputs."
+            ) from error
         self._read[file.name] = file.size, checksum(content), stamp
         return content
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sysmill.core.errors import Fault
+from sysmill.core.errors import Fault, UsageError
 from sysmill.core.inputs import Bytes, Input, Reject
 from sysmill.core.kind import Converted
 from sysmill.store.manifest import TABLE_WIDE, FileEntry
@@ -52,6 +52,7 @@ def write_shards(
     folder: Path | None,
 ) -> Written:
     """Convert inputs into files in `folder`, or with None only see whether they convert."""
+    status.position = len(inputs)  # no input is at hand yet
     _require_same_tooling(table)
     kind = kind_of(table)
     converter = Converter(
@@ -98,7 +99,10 @@ def write_table_wide(
 
 
 def _require_same_tooling(table: TableSpec) -> None:
-    ours, theirs = tooling_of(kind_of(table)), table["tooling"]
+    try:
+        ours, theirs = tooling_of(kind_of(table)), table["tooling"]
+    except UsageError as error:
+        raise Fault(f"on a worker, {error}") from error
     if ours["source"] != theirs["source"]:
         raise Fault("this worker runs another sysmill than the launcher. Install the same on both.")
     here, there = ours["libraries"] | ours["tools"], theirs["libraries"] | theirs["tools"]
