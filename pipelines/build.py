@@ -30,7 +30,9 @@ def build(
     storage = open_storage(config.output)
     with lock_folder(storage):
         work = plan_work(config, storage, run, runner.detached, resolve)
-        runner.require_reachable(f.location for u in work.units() for i in u.inputs for f in i.files)
+        runner.require_reachable(
+            f.location for u in work.units() for i in u.inputs for f in i.files
+        )
         progress.planned(work)
         in_parallel(lambda receipt: write_receipt(storage, receipt), work.refreshed)
         # A template's launcher takes a launch without a job for a failure.

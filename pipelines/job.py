@@ -57,10 +57,14 @@ def watch_receipts(storage: Storage, pending: Sequence[Unit], watcher: Watcher) 
 def _cause(error: Exception) -> str:
     """Find our own message in what a runner makes of a worker's exception."""
     text = str(error)
-    ours = [text] if isinstance(error, SysmillError) else re.findall(r"core\.errors\.\w+: (.+)", text)
+    ours = (
+        [text] if isinstance(error, SysmillError) else re.findall(r"core\.errors\.\w+: (.+)", text)
+    )
     if ours:
         return ours[-1].partition(" [while running '")[0]
     if re.search(r"No module named '?sysmill|Can't get attribute .* 'sysmill", text):
-        return "a worker has no sysmill, or another version. Install the launcher's on every worker."
+        return (
+            "a worker has no sysmill, or another version. Install the launcher's on every worker."
+        )
     last_line = text.strip().rpartition("\n")[2]
     return f"the runner failed with {type(error).__name__}: {last_line}"

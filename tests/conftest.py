@@ -25,6 +25,9 @@ os.environ.update(
     AWS_REGION="us-east-1",
     AWS_ENDPOINT_URL=MOTO,
     AWS_ALLOW_HTTP="true",
+    GOOGLE_BASE_URL=MOTO,
+    GOOGLE_BEARER_TOKEN="testing",
+    GOOGLE_ALLOW_HTTP="true",
     DGLBACKEND="pytorch",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
@@ -53,6 +56,6 @@ def moto_endpoint():
 @pytest.fixture
 def s3_bucket(moto_endpoint):
     """The URL of a new bucket on the local moto server."""
-    name = f"bucket-{uuid.uuid4().hex}"
+    name = f"bucket{uuid.uuid4().hex}"
     urllib.request.urlopen(urllib.request.Request(f"{moto_endpoint}/{name}", method="PUT")).close()
     return f"s3://{name}"

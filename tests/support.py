@@ -1,5 +1,6 @@
 """Ways of running sysmill that tests of every area share."""
 
+import contextlib
 import json
 import os
 import pickle
@@ -7,8 +8,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +23,7 @@ from sysmill.store.contents import read_file
 from sysmill.store.listing import Listing
 from sysmill.store.splits import DEFAULT_SHARES, Splitter
 
+ROOT = Path(__file__).parent.parent
 DEMO = PACKAGE / "demo" / "inputs"
 
 
@@ -115,3 +120,31 @@ def run_transform(transform, elements):
                 )
         lists = tuple(pickle.loads(Path(path).read_bytes()) for path in paths)
     return lists if isinstance(result, tuple) else lists[0]
+
+
+@contextlib.contextmanager
+def stub_server(answer):
+    """Serve `answer(request) -> (status, body)` on loopback. Yields the port and the requests."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            request = SimpleNamespace(
+                method=self.command, path=self.path, headers=self.headers, body=body
+            )
+            requests.append(request)
+            status, content = answer(request)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_POST = do_PUT = respond
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port, requests
+        finally:
+            server.shutdown()

@@ -9,4 +9,6 @@ if __name__ == "__main__":
     parser.add_argument("--config", required=True, help="the gs:// URL of a mill.toml")
     given, beam_options = parser.parse_known_args()
     beam_options += ["--sdk_location=container", "--number_of_worker_harness_threads=1"]
-    main(["build", given.config, "--log-format=json", "--", "--no_wait_until_finish", *beam_options])
+    main(
+        ["build", given.config, "--log-format=json", "--", "--no_wait_until_finish", *beam_options]
+    )

@@ -18,11 +18,10 @@ from sysmill.store.storage import open_storage
 from tests import support
 
 TOY = "tests.pipeline.toy"
-ROOT = str(Path(__file__).parents[2])
 
 
 def environment(**more):
-    paths = os.pathsep.join(filter(None, [ROOT, os.environ.get("PYTHONPATH")]))
+    paths = os.pathsep.join(filter(None, [str(support.ROOT), os.environ.get("PYTHONPATH")]))
     return os.environ | {"PYTHONPATH": paths} | more
 
 

@@ -90,6 +90,9 @@ class Toy(Kind[ToyOptions]):
                 os.abort()
             case "hang":
                 ctypes.PyDLL(None).sleep(600)  # holds the GIL, as a stuck C parser may
+            case "wait":
+                while os.path.exists(f"{self.base}/armed"):
+                    time.sleep(0.05)
             case "hog":
                 hoard = b"x" * (400 << 20)
                 time.sleep(600 if hoard else 0)

@@ -1,0 +1,39 @@
+# Each target sets up what it needs, in .venv. Only Python 3.11 and make have to be there.
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+
+export NO_GCE_CHECK := true
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: demo test lint constraints
+
+demo: .venv/has-core
+	$(BIN)/sysmill demo
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadgroup $(TESTS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: $(BIN)/uv
+	echo uv | $(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate \
+		--python $(BIN)/python pyproject.toml - -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+.venv/has-core: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing sysmill into .venv"
+	$(INSTALL) -e .
+	touch $@
+
+.venv/has-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing sysmill, the training frameworks and the test tools into .venv"
+	$(INSTALL) -e '.[dev]'
+	touch $@

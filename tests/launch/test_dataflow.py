@@ -1,0 +1,157 @@
+"""All of Dataflow that works offline, in an environment made by the image's own install steps."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from sysmill.core.errors import UsageError
+from sysmill.core.registry import KINDS, kind_class
+from sysmill.pipelines.runners import Runner
+from sysmill.store.recipe import SHARED_LIBRARIES
+from tests.launch.environments import Environment, copy_project, run
+from tests.pipeline.mill import Mill
+from tests.support import DEMO, ROOT, stub_server, write_config
+
+pytestmark = pytest.mark.xdist_group("dataflow")
+DATAFLOW = ["--runner=DataflowRunner", "--project=my-project", "--region=europe-west1", "--no_auth"]
+IMAGE = ["--sdk_container_image=example/sysmill", "--sdk_location=container"]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("image")
+    image = Environment(folder / "env", with_pip=True)
+    image.project = copy_project(folder / "sysmill")
+    image.run("sh", image.project / "launch/container/install.sh")
+    return image
+
+
+@pytest.fixture
+def config(tmp_path):
+    return write_config(tmp_path, {"t": {"kind": "mlgo-logs", "inputs": [DEMO / "logs"]}})
+
+
+@pytest.fixture
+def service(tmp_path):
+    """A stub for the service. Beam keeps off the network only if it is called `localhost`."""
+    with stub_server(lambda request: (200, b'{"id": "job-1"}')) as (port, requests):
+        staging = [f"--{name}_location={tmp_path}/staged" for name in ("temp", "staging")]
+        (tmp_path / "staged").mkdir()
+        yield [*DATAFLOW, f"--dataflow_endpoint=http://localhost:{port}", *staging], requests
+
+
+def test_a_dry_run_translates_the_graph_and_holds_nothing(image, config, service):
+    options, requests = service
+    printed = image.run("sysmill", "build", config, "--", *options, *IMAGE, "--dry_run=True")
+    assert json.loads(printed) == {"submitted": None}
+    assert not requests
+    assert json.loads(image.run("sysmill", "build", config, "--json"))["changed"]
+
+
+def test_the_service_receives_a_batch_job_with_our_image_and_graph(
+    image, config, service, tmp_path
+):
+    options, requests = service
+    printed = image.run(
+        "sysmill", "build", config, "--", *options, *IMAGE, "--no_wait_until_finish"
+    )
+    [request] = requests
+    assert request.method == "POST"
+    assert request.path.startswith("/v1b3/projects/my-project/locations/europe-west1/jobs")
+    [pool] = json.loads(request.body)["environment"]["workerPools"]
+    assert [i["containerImage"] for i in pool["sdkHarnessContainerImages"]] == ["example/sysmill"]
+    [graph] = (tmp_path / "staged").rglob("pipeline.pb")
+    assert b"ProcessUnits" in graph.read_bytes()
+    assert (tmp_path / "out/runs" / json.loads(printed)["submitted"] / "plan.json").exists()
+
+
+def test_a_setup_file_stages_the_whole_package(image, config, service, tmp_path):
+    options = [
+        *service[0],
+        "--setup_file=./setup.py",
+        "--requirements_file=launch/dataflow/requirements.txt",
+        "--requirements_cache=skip",
+        "--no_wait_until_finish",
+    ]
+    image.run("sysmill", "build", config, "--", *options, cwd=image.project)
+    [sdist] = (tmp_path / "staged").rglob("workflow.tar.gz")
+    with tarfile.open(sdist) as archive:
+        assert any(name.endswith("transforms/shards.py") for name in archive.getnames())
+
+
+def test_the_template_writes_a_job_even_when_nothing_changed(image, config, service, tmp_path):
+    image.run("sysmill", "build", config)
+    template = image.project / "launch/dataflow/template.py"
+    given = [f"--config={config}", IMAGE[0], f"--template_location={tmp_path}/job.json"]
+    image.run("python", template, *given, *service[0])
+    assert json.loads((tmp_path / "job.json").read_text())["environment"]
+    assert not service[1]
+
+
+def test_the_templates_metadata_and_the_schedulers_request_fit_googles_schemas(image):
+    parse = "from google.cloud import dataflow; import sys; dataflow.{}.from_json(sys.stdin.read())"
+    metadata = (ROOT / "launch/dataflow/metadata.json").read_text()
+    request = (ROOT / "launch/schedules/cloud-scheduler.json").read_text()
+    image.run("python", "-c", parse.format("TemplateMetadata"), input=metadata)
+    image.run("python", "-c", parse.format("LaunchFlexTemplateRequest"), input=request)
+    names = {parameter["name"] for parameter in json.loads(metadata)["parameters"]}
+    assert json.loads(request)["launchParameter"]["parameters"].keys() == names
+
+
+def test_the_launch_script_passes_a_url_with_commas_whole(tmp_path):
+    (tmp_path / "gcloud").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "gcloud").chmod(0o755)
+    given = {"PROJECT": "p", "REGION": "r", "BUCKET": "gs://b", "IMAGE": "i"}
+    variables = given | {"PATH": f"{tmp_path}:{os.path.dirname(shutil.which('sed'))}"}
+    called = run(ROOT / "launch/dataflow/launch", "run", "gs://b/a,b c.toml", env=variables)
+    assert called.splitlines()[-1] == "^|^config=gs://b/a,b c.toml|sdk_container_image=i"
+    assert subprocess.call([ROOT / "launch/dataflow/launch"], env=variables) == 2
+
+
+def test_every_file_names_the_pinned_versions():
+    pins = dict(re.findall(r"^([\w.-]+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.M))
+    for path in ("container/Dockerfile", "flink/compose.yaml", "flink/kubernetes.yaml"):
+        tags = re.findall(r"apache/beam_\S+:(\S+)", (ROOT / "launch" / path).read_text())
+        assert set(tags) == {pins["apache-beam"]}
+    assert f"<version>{pins['apache-beam']}<" in (ROOT / "launch/flink/pom.xml").read_text()
+    shaping = {*SHARED_LIBRARIES, *(name for kind in KINDS for name in kind_class(kind).libraries)}
+    lines = (ROOT / "launch/dataflow/requirements.txt").read_text().splitlines()
+    assert lines[1:] == [f"{name}=={pins[name]}" for name in sorted(shaping)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (DATAFLOW, "would have no sysmill"),
+        (["--no_wait_until_finish"], "cannot be left running"),
+        (
+            ["--runner=Flink", "--environment_type=LOOPBACK", "--no_wait_until_finish"],
+            "left running",
+        ),
+        (["--runner=FlinkRunner", "--streaming"], "batch job"),
+        (["--dry_run=True"], "--dry-run"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(arguments, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        Runner.parse(arguments)
+
+
+def test_the_service_is_never_given_local_paths():
+    runner = Runner.parse([*DATAFLOW, *IMAGE])
+    runner.require_reachable(["gs://bucket/out"])
+    with pytest.raises(UsageError, match="cannot see /data/out"):
+        runner.require_reachable(["gs://bucket/in", "/data/out"])
+
+
+def test_a_missing_extra_names_its_install_command(tmp_path, service):
+    hidden = tmp_path / "hidden/sitecustomize.py"
+    hidden.parent.mkdir()
+    hidden.write_text("import sys; sys.modules['google.api_core'] = None")
+    paths = {"PYTHONPATH": f"{hidden.parent}{os.pathsep}{ROOT}"}
+    assert "'.[gcp]'" in Mill(tmp_path / "mill").fail(2, "--", *service[0], *IMAGE, env=paths)

@@ -1,0 +1,132 @@
+"""Builds on a real Flink cluster of two task managers."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from sysmill.store.manifest import list_versions
+from sysmill.store.storage import open_storage
+from tests.pipeline.mill import Mill, environment, groups_of, is_dead, wait_for
+from tests.support import DEMO, ROOT, require_program, sysmill
+
+pytestmark = pytest.mark.xdist_group("flink")
+MANIFEST = "manifests/00000001.json"
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def control(self, action):
+        command = [sys.executable, ROOT / "launch/flink/cluster", action, "--folder", self.folder]
+        return subprocess.check_output(command, env=environment(), text=True)
+
+    def process(self, name):
+        return psutil.Process(int((self.folder / f"{name}.pid").read_text()))
+
+    def processes(self):
+        tops = [self.process(file.stem) for file in self.folder.glob("*.pid")]
+        return [each for top in tops for each in (top, *top.children(recursive=True))]
+
+    def pool_of(self, pid):
+        above = psutil.Process(pid).parents()
+        return next(number for number in (0, 1) if self.process(f"pool-{number}") in above)
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    require_program("mvn")
+    cluster = Cluster(tmp_path_factory.mktemp("flink"))
+    yield cluster
+    processes = cluster.processes() if all_alive(cluster) else []
+    cluster.control("down")
+    wait_for(lambda: all(is_dead(process.pid) for process in processes))
+
+
+def all_alive(cluster):
+    return not any(is_dead(int(file.read_text())) for file in cluster.folder.glob("*.pid"))
+
+
+@pytest.fixture
+def flink(started):
+    """`up` leaves a whole cluster as it is, and replaces one that a test has damaged."""
+    started.options = ["--", *started.control("up").split()]
+    return started
+
+
+def test_every_kind_gives_the_local_manifest_on_a_folder_and_on_s3(flink, tmp_path, s3_bucket):
+    for name in ("local", "flink"):
+        shutil.copytree(DEMO, tmp_path / name)
+    bucket, demo = open_storage(s3_bucket), open_storage(DEMO)
+    for path in demo.list(""):
+        bucket.put(path, demo.read(path))
+    sysmill("build", tmp_path / "local/mill.toml")
+    expected = (tmp_path / "local/out" / MANIFEST).read_bytes()
+    assert len({table["kind"] for table in json.loads(expected)["tables"].values()}) >= 3
+    for location in (tmp_path / "flink", s3_bucket):
+        sysmill("build", f"{location}/mill.toml", *flink.options)
+        assert open_storage(f"{location}/out").read(MANIFEST) == expected
+
+
+def test_a_detached_job_holds_the_output_and_publishes_by_itself(flink, tmp_path):
+    mill = Mill(tmp_path)
+    mill.write("f0.txt", "a0 b0 !wait-armed")
+    mill.put("armed", "")
+    submitted = mill.run("build", *flink.options, "--no_wait_until_finish").stdout
+    wait_for(mill.misbehaving_pids, 300)
+    assert json.loads(submitted)["submitted"] in mill.fail(75)
+    listening = [
+        connection.laddr.ip
+        for process in flink.processes()
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    ]
+    assert len(listening) > 10
+    assert all(ip.removeprefix("::ffff:").startswith("127.") for ip in listening), listening
+    mill.home.delete(["armed"])
+    wait_for(lambda: any("result" in path for path in mill.out.list("runs")), 300)
+    assert mill.groups() == groups_of(range(20))
+    assert not mill.build()["changed"]
+
+
+def test_a_workers_fault_comes_back_as_one_line(flink, tmp_path):
+    mill = Mill(tmp_path, inputs=1)
+    mill.write("full.txt", "!disk")
+    last = mill.fail(1, *flink.options, "--number_of_execution_retries=0").splitlines()[-1]
+    assert last == "in/full.txt: No space left on device"
+
+
+def test_stopping_the_launcher_cancels_the_job(flink, tmp_path):
+    mill = Mill(tmp_path, inputs=1)
+    mill.write("hang.txt", "!hang")
+    with mill.building(*flink.options) as build:
+        [hung] = wait_for(mill.misbehaving_pids, 300)
+        build.terminate()
+        assert build.wait(120) == 1
+    wait_for(lambda: is_dead(hung), 300)
+    assert not list_versions(mill.out)
+
+
+def test_losing_a_task_manager_changes_nothing_and_redoes_no_finished_unit(flink, tmp_path):
+    local, mill = Mill(tmp_path / "local", inputs=150), Mill(tmp_path / "flink", inputs=150)
+    for each in (local, mill):
+        each.write("f0.txt", "a0 b0 !wait-armed")
+    local.build()
+    mill.put("armed", "")
+    with mill.building(*flink.options) as build:
+        [waiting] = wait_for(mill.misbehaving_pids, 300)
+        finished = wait_for(lambda: len(found := mill.out.list("receipts")) > 2 and found)
+        for name in ("taskmanager", "pool"):
+            os.killpg(flink.process(f"{name}-{flink.pool_of(waiting)}").pid, signal.SIGKILL)
+        wait_for(lambda: is_dead(waiting))
+        mill.home.delete(["armed"])
+        _, stderr = build.communicate(timeout=600)
+        assert build.returncode == 0, stderr
+    assert mill.out.read(MANIFEST) == local.out.read(MANIFEST)
+    assert finished.items() < mill.out.list("receipts").items()
