@@ -3,7 +3,7 @@
 from sysmill.mlgo.trajectories import Trajectory
 from sysmill.transforms.convert import ConvertInputs
 
-__all__ = ["ParseLogs", "Trajectory"]
+__all__ = ["CompileCorpus", "ParseLogs", "Trajectory"]
 
 
 class ParseLogs(ConvertInputs):
@@ -13,4 +13,16 @@ class ParseLogs(ConvertInputs):
     """
 
     kind = "mlgo-logs"
+    record_type = Trajectory
+
+
+class CompileCorpus(ConvertInputs):
+    """Compile and trace IR corpora: paths in, `(trajectories, rejects)` out.
+
+    A path is a corpus folder, a `compile_commands.json` or a folder of lld's ThinLTO output, and
+    its modules are spread over the workers, which need clang. The keywords are the options of
+    `mlgo-corpus`.
+    """
+
+    kind = "mlgo-corpus"
     record_type = Trajectory

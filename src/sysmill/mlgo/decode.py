@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from sysmill.core.inputs import Bytes
 from sysmill.core.jit import kernel, subkernel
 from sysmill.core.mapped import Rows
-from sysmill.core.memory import copy_bytes
+from sysmill.core.memory import copy_bytes, zero_bytes
 from sysmill.mlgo import header as h
 from sysmill.mlgo.machine import (
+    address_of,
     load8,
     load32,
     load64,
@@ -22,13 +23,19 @@ from sysmill.mlgo.machine import (
     store32,
     store64,
 )
-from sysmill.mlgo.tfrecord import FIELD_1, FIELD_2, FIELD_3, FRAME_BYTES, HEAD_BYTES, short_head
+from sysmill.mlgo.tfrecord import (
+    FIELD_1,
+    FIELD_2,
+    FIELD_3,
+    FRAME_BYTES,
+    HEAD_BYTES,
+    ONE_BYTE,
+    ONE_FLOAT,
+    TWO_BYTES,
+)
 
 # The fields of a line of `records`.
 FILE, OFFSET, SIZE, STEPS, FIRST_MARK = range(5)
-
-_ONE_BYTE, _TWO_BYTES = short_head(FIELD_3, 1), short_head(FIELD_3, 2)
-_ONE_FLOAT = short_head(FIELD_2, 4)
 
 
 @subkernel
@@ -134,13 +141,13 @@ def _steps(at: int, end: int, to: int, steps: int, count: int, code: int, width:
     head_bytes, scalar = (1 << 48) - 1, count == 1
     for _ in range(steps):
         word = load64(at) if scalar and at + 10 <= end else 0
-        if word & head_bytes == _ONE_BYTE and width == 8:
+        if word & head_bytes == ONE_BYTE and width == 8:
             store64(to, word >> 48 & 127)
             at += 7
-        elif word & head_bytes == _TWO_BYTES and width == 8:
+        elif word & head_bytes == TWO_BYTES and width == 8:
             store64(to, word >> 48 & 127 | word >> 49 & 127 << 7)
             at += 8
-        elif word & head_bytes == _ONE_FLOAT and code <= h.DOUBLE:
+        elif word & head_bytes == ONE_FLOAT and code <= h.DOUBLE:
             store32(to, load32(at + 6))
             at += 10
         else:
@@ -169,12 +176,12 @@ def decode(
     With a `window`, each row gives that many steps, padded with zeros. Otherwise it gives all.
     Return -1, or the first row that is damaged.
     """
-    done, names_at = 0, np.int64(names.ctypes.data)
+    done, names_at = 0, address_of(names)
     for position in range(len(rows)):
         row, start = rows[position], starts[position]
         record = addresses[records[row, FILE]] + records[row, OFFSET]
         end, steps = record + records[row, SIZE] - 4, records[row, STEPS]
-        line = np.int64(marks.ctypes.data) + 4 * len(columns) * records[row, FIRST_MARK]
+        line = address_of(marks) + 4 * len(columns) * records[row, FIRST_MARK]
         if not marked[row]:
             if not _mark(record, end, steps, columns, names_at, spacing, line):
                 return row
@@ -184,12 +191,12 @@ def decode(
         for column in range(len(columns)):
             count, code = columns[column, h.COUNT], columns[column, h.TYPE]
             width = 4 if code <= h.DOUBLE else columns[column, h.WIDTH]
-            to = np.int64(out.ctypes.data) + offsets[column] + done * count * width
+            to = address_of(out) + offsets[column] + done * count * width
             at = _skip_steps(record + load32(line + 4 * column), end, start % spacing)
             if not _steps(at, end, to, taken, count, code, width):
                 return row
-            for byte in range(to + taken * count * width, to + window * count * width):
-                store8(byte, 0)
+            if taken < window:
+                zero_bytes(to + taken * count * width, (window - taken) * count * width)
         done += max(window, taken)
     return -1
 
@@ -197,7 +204,7 @@ def decode(
 @kernel
 def count_records(content: Bytes) -> tuple[int, int]:
     """Return how many whole records with right checksums a file starts with, and their end."""
-    rows, at = 0, np.int64(content.ctypes.data)
+    rows, at = 0, address_of(content)
     end = at + len(content)
     while at + FRAME_BYTES <= end and masked_crc(at, at + 8) == load32(at + 8):
         size, data = load64(at), at + HEAD_BYTES
@@ -206,4 +213,4 @@ def count_records(content: Bytes) -> tuple[int, int]:
         if masked_crc(data, data + size) != load32(data + size):
             break
         rows, at = rows + 1, at + size + FRAME_BYTES
-    return rows, at - np.int64(content.ctypes.data)
+    return rows, at - address_of(content)

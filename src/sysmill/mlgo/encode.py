@@ -17,6 +17,7 @@ from sysmill.core.jit import kernel, subkernel
 from sysmill.core.memory import copy_bytes
 from sysmill.mlgo import header as h
 from sysmill.mlgo.machine import (
+    address_of,
     float_of_bits,
     load32,
     load64,
@@ -28,7 +29,15 @@ from sysmill.mlgo.machine import (
     stored_value,
 )
 from sysmill.mlgo.scan import Log, place, scratch
-from sysmill.mlgo.tfrecord import FIELD_1, FIELD_2, FIELD_3, FRAME_BYTES, Records, short_head
+from sysmill.mlgo.tfrecord import (
+    FIELD_1,
+    FIELD_2,
+    FIELD_3,
+    FRAME_BYTES,
+    ONE_FLOAT,
+    Records,
+    short_head,
+)
 
 _DONE, _OUT_OF_RANGE, _TOO_LARGE = range(3)
 _CONTEXT_KEY = np.frombuffer(b"context", np.uint8)
@@ -56,9 +65,18 @@ def encode(log: Log, module: str, native_size: int | None = None, reward: float 
     out = scratch((most + len(log.names) + 8,), np.uint8)
     sizes, rewards = np.empty(n_contexts, np.int64), np.empty(n_contexts, np.float64)
     stop, at, column, step = _encode(
-        *(header.columns, header.list_names, header.reward_list, log.steps, log.step_bounds),
-        *(np.frombuffer(log.names, np.uint8), log.name_bounds, np.frombuffer(shared, np.uint8)),
-        *(np.array([reward], np.float32), out, sizes, rewards),
+        header.columns,
+        header.list_names,
+        header.reward_list,
+        log.steps,
+        log.step_bounds,
+        np.frombuffer(log.names, np.uint8),
+        log.name_bounds,
+        np.frombuffer(shared, np.uint8),
+        np.array([reward], np.float32),
+        out,
+        sizes,
+        rewards,
     )
     if stop == _DONE:
         return Encoded(Records(out[at:], n_contexts), sizes, rewards)
@@ -130,7 +148,7 @@ def _put_entry(at: int, end: int, key: int, key_bytes: int) -> int:
 def _put_float(end: int, tensor: int) -> int:
     """Put a step that is one float. This and `_put_integer` are small enough to be inlined."""
     store32(end - 4, load32(tensor))
-    store64(end - 12, _short_head(FIELD_2, np.int64(4)) << 16)
+    store64(end - 12, ONE_FLOAT << 16)
     return end - 10
 
 
@@ -168,11 +186,11 @@ def _put_tensor(end: int, tensor: int, count: int, code: int, width: int) -> int
 
 
 @subkernel
-def _overflowing_double(tensor: int, count: int) -> int:
+def _overflowing_double(tensor: int, count: int, code: int) -> int:
     """Return the address of a finite double that is infinite as a float, or 0."""
     for at in range(tensor, tensor + 8 * count, 8):
         finite = load64(at) >> 52 & 0x7FF != 0x7FF
-        if finite and stored_value(at, np.int64(h.DOUBLE)) >> 23 & 0xFF == 0xFF:
+        if finite and stored_value(at, code) >> 23 & 0xFF == 0xFF:
             return at
     return 0
 
@@ -205,8 +223,8 @@ def _encode(
     rewards: NDArray[np.float64],
 ) -> tuple[int, int, int, int]:
     """Return `_DONE` and the records' start in `out`, or an error's address, column and step."""
-    at = np.int64(out.ctypes.data) + len(out)
-    keys, constant_at = np.int64(list_names.ctypes.data), np.int64(constant.ctypes.data)
+    at = address_of(out) + len(out)
+    keys, constant_at = address_of(list_names), address_of(constant)
     for context in range(len(sizes) - 1, -1, -1):
         first, last = step_bounds[context], step_bounds[context + 1]
         at = end = at - 4
@@ -231,7 +249,7 @@ def _encode(
             if source != h.CONSTANT and (code == h.DOUBLE or column == reward_list):
                 for step in range(first, last):
                     tensor = steps[source, step] + offset
-                    wrong = _overflowing_double(tensor, count) if code == h.DOUBLE else 0
+                    wrong = _overflowing_double(tensor, count, code) if code == h.DOUBLE else 0
                     if wrong:
                         return _OUT_OF_RANGE, wrong, column, step
                     if column == reward_list:
@@ -241,11 +259,11 @@ def _encode(
         at = context_end = _put_field(FIELD_2, at, end)
 
         at = name_end = at - len(shared)
-        copy_bytes(at, shared.ctypes.data, len(shared))
+        copy_bytes(at, address_of(shared), len(shared))
         at -= name_bounds[context + 1] - name_bounds[context]
-        copy_bytes(at, np.int64(names.ctypes.data) + name_bounds[context], name_end - at)
+        copy_bytes(at, address_of(names) + name_bounds[context], name_end - at)
         at = _put_field(FIELD_1, _put_field(FIELD_1, at, name_end), name_end)
-        at = _put_entry(at, name_end, np.int64(_CONTEXT_KEY.ctypes.data), len(_CONTEXT_KEY))
+        at = _put_entry(at, name_end, address_of(_CONTEXT_KEY), len(_CONTEXT_KEY))
         at = _put_field(FIELD_1, at, context_end)
         if end - at > h.MAX_RECORD_BYTES:
             return _TOO_LARGE, steps[h.OBSERVATION, first], 0, first
@@ -255,4 +273,4 @@ def _encode(
         store64(at - 12, end - at)
         store32(at - 4, masked_crc(at - 12, at - 4))
         at -= 12
-    return _DONE, at - np.int64(out.ctypes.data), 0, 0
+    return _DONE, at - address_of(out), 0, 0

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sysmill.core.errors import UsageError
-from sysmill.core.loader import Batch, Loader, StoredTable
+from sysmill.core.loader import Batch, Loader, StoredTable, whole_number
 from sysmill.core.mapped import Rows, Spec
 from sysmill.mlgo import decode
 from sysmill.mlgo.header import Header, Tensor
@@ -29,10 +28,7 @@ class Trajectories(Loader):
 
     def __init__(self, stored: StoredTable, *, window: int | None = None) -> None:
         super().__init__(stored)
-        whole_number = isinstance(window, int | np.integer) and not isinstance(window, bool)
-        if window is not None and not (whole_number and window > 0):
-            raise UsageError(f"window is a number of steps, from 1 up, not {window!r}")
-        self._window = int(window or 0)
+        self._window = 0 if window is None else whole_number("window", window, least=1)
         self._header, self._files = Header.from_json(stored.schema), stored.part("data")
         self._lists = {_key(t): (_dtype(t), t.step_shape) for t in self._header.lists}
         self._step_bytes = np.array([t.elements * _dtype(t).itemsize for t in self._header.lists])
@@ -70,8 +66,17 @@ class Trajectories(Loader):
         records, spacing, marks, marked = self._places
         damaged = decode.decode(
             self._files.addresses(records[rows, decode.FILE]),
-            *(records, rows, np.zeros_like(rows) if starts is None else starts, window),
-            *(self._header.columns, self._header.list_names, spacing, marks, marked, out, offsets),
+            records,
+            rows,
+            np.zeros_like(rows) if starts is None else starts,
+            window,
+            self._header.columns,
+            self._header.list_names,
+            spacing,
+            marks,
+            marked,
+            out,
+            offsets,
         )
         if damaged >= 0:
             file, offset = records[damaged, [decode.FILE, decode.OFFSET]]

@@ -54,6 +54,16 @@ store8, store16, store32, store64 = map(_store, (8, 16, 32, 64))
 shift_right = _instruction(types.int64(types.int64, types.int64), ir.IRBuilder.lshr)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def address_of(_typing: Any, array: Any) -> Any:
+    """Return where an array starts. (`array.ctypes.data` is unsigned.)"""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, *arguments).data, _I64)
+
+    return types.int64(array), generate
+
+
 def _emit_narrow(builder: Any, bits: Any) -> Any:
     single = builder.fptrunc(builder.bitcast(bits, ir.DoubleType()), ir.FloatType())
     return builder.zext(builder.bitcast(single, _I32), _I64)

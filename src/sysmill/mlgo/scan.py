@@ -56,9 +56,16 @@ def scan(content: Bytes) -> Log:
         names, contexts = np.empty(128 * room, np.uint8), np.zeros((room, 3), np.int64)
         names_at = names.ctypes.data
         stop, at, context_line, number, n_contexts = events.walk(
-            *(base + body, base + len(content), header.observation_bytes, score_bytes),
-            *(names_at, names_at + len(names), contexts, np.zeros(2 * room, np.int64)),
-            *(found, steps),
+            base + body,
+            base + len(content),
+            header.observation_bytes,
+            score_bytes,
+            names_at,
+            names_at + len(names),
+            contexts,
+            np.zeros(2 * room, np.int64),
+            found,
+            steps,
         )
         room *= 4
     if stop != events.DONE:

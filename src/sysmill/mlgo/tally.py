@@ -37,8 +37,14 @@ class Tally:
         header, place = log.header, (0, 0, 0)
         while place[0] < log.step_bounds[-1]:
             self._room, place = _count(
-                *(header.columns, header.reward_list, log.steps, log.step_bounds[-1], place),
-                *(self._slots.ctypes.data, len(self._slots), self._room),
+                header.columns,
+                header.reward_list,
+                log.steps,
+                log.step_bounds[-1],
+                place,
+                self._slots.ctypes.data,
+                len(self._slots),
+                self._room,
             )
             if not self._room:
                 yield self.run()

@@ -91,7 +91,7 @@ class _CountsWriter:
 
         from sysmill.mlgo.index import numbers
 
-        self._file.write(pa.RecordBatch.from_arrays(list(map(numbers, run)), schema=self._schema))
+        self._file.write(pa.RecordBatch.from_arrays([numbers(c) for c in run], schema=self._schema))
 
 
 def vocabulary(header: Header, files: Iterable[Bytes], buckets: int) -> pa.Table:
@@ -124,7 +124,8 @@ def _merged(files: Iterable[Bytes]) -> Iterator[tuple[int, Counts]]:
     for content in files:
         file = pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)), pre_buffer=False)
         for batch in file.iter_batches(1 << 18, use_threads=False):
-            lists, keys, counts = (np.from_dlpack(column) for column in batch.columns)
+            columns: list[NDArray[Any]] = [np.from_dlpack(column) for column in batch.columns]
+            lists, keys, counts = columns
             bounds = [0, *np.flatnonzero(lists[1:] != lists[:-1]) + 1, len(lists)]
             for first, last in itertools.pairwise(bounds):
                 held[int(lists[first])].append((keys[first:last], counts[first:last]))

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 LAYOUTS: dict[str, Layout] = {
     "m3": Layout("sysmill.reader.exports.m3:export", ("flow-paths",)),
-    # "mlgo": Layout("sysmill.reader.exports.mlgo:export", ("mlgo-logs", "mlgo-corpus")),
+    "mlgo": Layout("sysmill.reader.exports.mlgo:export", ("mlgo-logs", "mlgo-corpus")),
 }
 
 

@@ -1,0 +1,94 @@
+"""The kind `mlgo-corpus`: IR modules, compiled by a stock clang whose decisions are recorded."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from sysmill.core.errors import Fault
+from sysmill.core.inputs import Input, Job, Listing
+from sysmill.core.kind import Converted
+from sysmill.mlgo import modules, policies
+from sysmill.mlgo.clang import Clang, find_clang, probe
+from sysmill.mlgo.compiler import compiling
+from sysmill.mlgo.corpus_options import CorpusOptions
+from sysmill.mlgo.flags import options_of
+from sysmill.mlgo.header import Header
+from sysmill.mlgo.tracing import advisor_flags, trace
+from sysmill.mlgo.trajectories import TrajectoryKind
+
+# Compiling a byte takes far longer than this says. But a true cost would give each module a unit,
+# and so a shard of a few kilobytes.
+_COST = 16
+
+
+class MlgoCorpus(TrajectoryKind[CorpusOptions]):
+    """Each module is one input. It gives a record, or for register allocation one a function."""
+
+    options_type = CorpusOptions
+
+    def find_inputs(self, listing: Listing) -> list[Input]:
+        options, inputs = self.options, []
+        for corpus in modules.corpora(listing, options.module_filter, bool(options.add_flags)):
+            if options.sample:
+                corpus = modules.sample(corpus, options.sample, options.seed, listing.read)
+            inputs += corpus
+        return inputs
+
+    def cost(self, item: Input) -> float:
+        return _COST
+
+    def table_schema(self, inputs: Sequence[Input], listing: Listing) -> Any:
+        return self._header.schema
+
+    def tools(self) -> dict[str, str]:
+        _ = self._header, self._answerer_for
+        tools = {"clang": self._clang.version}
+        # A profile or a plugin that the user names shapes the traces as much as clang does.
+        added = [flag.rpartition("=")[2] for flag in self.options.add_flags]
+        for path in (*added, *self.options.replace_flags.values()):
+            if os.path.isabs(path) and os.path.isfile(path):
+                with open(path, "rb") as file:
+                    tools[path] = hashlib.file_digest(file, "sha256").hexdigest()
+        return tools
+
+    def convert(self, item: Input, job: Job) -> Converted:
+        from sysmill.mlgo.scan import scan
+
+        if job.schema is None:  # outside a build, clang has not been tried yet
+            _ = self._header
+        options, name, module = self.options, item.details["module"], modules.load(item, job.read)
+        plain = [self._clang.path, *options.flags_for(module.command)]
+        asking = [*plain, *advisor_flags(options.advisor, bool(options.policy))]
+        settings = module.bitcode, module.thinlto_index, options.timeout_s
+        answerer_for = self._answerer_for
+        try:
+            with compiling(asking, *settings) as clang:
+                content, size = trace(clang, answerer_for, options.advisor)
+        except Fault as fault:
+            raise Fault(f"module {name!r}, {fault}") from fault
+        if not len(content):
+            return Converted([], {"without_steps": 1})
+        log, reward = scan(content), 0.0
+        if options.policy and options.advisor == "inlining" and log.step_bounds[-1]:
+            with compiling(plain, *settings) as clang:
+                reward = 1 - (size + 0.01) / (clang.native_size() + 0.01)
+        return self.convert_log(item, job, log, name, size, reward)
+
+    @functools.cached_property
+    def _clang(self) -> Clang:
+        return find_clang(self.options.clang, self.base)
+
+    @functools.cached_property
+    def _header(self) -> Header:
+        added = options_of(self.options.add_flags)
+        llvm_flags = [flag for option in added if option.for_llvm for flag in option.arguments]
+        return probe(self._clang, self.options.advisor, llvm_flags)
+
+    @functools.cached_property
+    def _answerer_for(self) -> policies.AnswererFor:
+        if not self.options.policy:
+            return policies.default_answerer
+        policy = policies.load_policy(self.options.policy, os.path.abspath(self.base))
+        return functools.partial(policies.policy_answerer, policy, self.options.advisor)

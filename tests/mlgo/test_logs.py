@@ -1,0 +1,195 @@
+import gzip
+import json
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sysmill.core.errors import BadInput
+from sysmill.mlgo import read_log
+from tests.mlgo.logs import (
+    EVERY_TYPE,
+    REAL_LOG,
+    canonical,
+    example,
+    line,
+    random_log,
+    spec,
+    write_log,
+)
+from tests.support import convert
+
+HEADER = line(features=[spec("a")])
+SCORED = line(features=[spec("a")], score=spec("reward", "float"))
+STEP, SCORE = line(observation=0) + bytes(8) + b"\n", bytes(4) + b"\n"
+
+
+@pytest.fixture
+def records(tmp_path):
+    def of(log, **options):
+        (tmp_path / "m.log").write_bytes(log)
+        return convert("mlgo-logs", tmp_path, **options)
+
+    return of
+
+
+def reject(function, *arguments):
+    with pytest.raises(BadInput, match=r"byte \d+") as caught:
+        function(*arguments)
+    return caught.value
+
+
+@pytest.mark.parametrize("score", [None, spec("reward", "double"), spec("cost", "int8_t", [2])])
+def test_records_are_what_protobuf_makes_of_the_same_values(records, score):
+    features = [*EVERY_TYPE, spec("wide", "int64_t", [5000]), spec("scalar", "float", [])]
+    log, contexts = random_log(1, features, score)
+    found = records(log)
+    assert [(r.context, r.steps) for r in found] == [("f1", 1), ("f2", 5), ("f3", 40)]
+    for record in found:
+        expected = example("m", record.context, contexts[record.context])
+        assert canonical(record.example) == expected
+        assert len(record.example) == len(expected)
+
+
+@pytest.mark.parametrize("type", ["float", "int64_t"])
+def test_every_length_around_a_change_of_prefix_is_encoded(records, type):
+    features = [spec(f"n{size}", type, [size]) for size in (*range(28, 35), *range(120, 131))]
+    arrays = {
+        f["name"]: np.ones((2, *f["shape"]), "f4" if type == "float" else "i8") for f in features
+    }
+    [record] = records(write_log(features, [("f", arrays)]))
+    assert canonical(record.example) == example("m", "f", arrays)
+
+
+def test_read_log_keeps_types_and_drops_leading_ones(tmp_path):
+    log, contexts = random_log(2, EVERY_TYPE, spec("cost", "double"))
+    (tmp_path / "a.log.gz").write_bytes(gzip.compress(log))
+    for found in map(read_log, [log, gzip.compress(log), tmp_path / "a.log.gz"]):
+        assert list(found) == list(contexts)
+        for context, arrays in contexts.items():
+            assert found[context].keys() == arrays.keys()
+            for name, array in arrays.items():
+                np.testing.assert_array_equal(found[context][name], array[:, 0], strict=True)
+
+
+def test_the_index_sums_the_reward(records):
+    arrays = {"a": np.zeros((3, 1), "i8"), "reward": np.array([[1.5], [2], [-1]], "f4")}
+    [record] = records(write_log([spec("a")], [("f", arrays)], spec("reward", "float")))
+    assert (record.reward, record.native_size) == (2.5, None)
+
+
+def test_a_context_that_comes_again_continues():
+    steps = [(f"f{n % 700}" * 30, {"a": np.array([[n]])}) for n in range(2100)]
+    found = read_log(write_log([spec("a")], steps))
+    assert [arrays["a"].tolist() for arrays in found.values()] == [
+        [n, n + 700, n + 1400] for n in range(700)
+    ]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(name=st.text())
+def test_a_context_is_the_same_however_json_spells_it(name):
+    plain = json.dumps({"context": name}, ensure_ascii=False).encode() + b"\n"
+    log = HEADER + line(context=name) + STEP + plain + STEP.replace(b"0", b"1")
+    assert {key: len(arrays["a"]) for key, arrays in read_log(log).items()} == {name: 2}
+
+
+def test_spaces_unknown_keys_and_a_missing_context_do_not_matter():
+    header = line(features=[spec("a")], advice=spec("b"), version=3)
+    log = header + b' {\t"observation" : 0 } \r\n' + b"\n" * 8 + b"\n"
+    assert read_log(log)[""]["a"].tolist() == [0x0A0A0A0A0A0A0A0A]
+
+
+@pytest.mark.parametrize("log", [b"", HEADER, HEADER + line(context="f")])
+def test_a_log_without_steps_gives_nothing(records, log):
+    assert records(log) == [] and read_log(log) == {}
+
+
+def test_a_cut_is_truncated_unless_it_falls_between_steps():
+    log, _ = random_log(3, [spec("a"), spec("b", "float", [2])], spec("r", "float"), (2, 0, 3))
+    for cut in range(1, len(log)):
+        if log[cut:].startswith((b'{"context"', b'{"observation"')):
+            read_log(log[:cut])
+        else:
+            assert reject(read_log, log[:cut]).code == "truncated"
+
+
+def test_a_message_names_the_place_and_the_tensor():
+    message = str(reject(read_log, HEADER + line(context="main") + STEP[:-6]))
+    offset = len(HEADER + line(context="main") + line(observation=0))
+    assert message.startswith(f"byte {offset}, context 'main', step 0: 'a' needs 8 bytes but 3 are")
+
+
+@pytest.mark.parametrize(
+    ("code", "log"),
+    [
+        ("bad-header", b"\x7fELF"),
+        ("bad-header", b"{nonsense}\n"),
+        ("bad-header", line(features=[])),
+        ("bad-header", line(features=[spec("a", "bool")])),
+        ("bad-header", line(features=[spec("a", shape=[0])])),
+        ("bad-header", line(features=[spec("a", shape=[1.5])])),
+        ("bad-header", line(features=[spec("../a")])),
+        ("bad-header", line(features=[spec("a")], score=spec("a"))),
+        ("bad-header", gzip.compress(HEADER)),
+        ("malformed", b'{"features":' + b"[" * 100_000 + b"\n"),
+        ("too-large", line(features=[spec("a", shape=[2**40, 2**40])])),
+        ("too-large", HEADER + line(context="x" * (16 << 20))),
+        ("bad-event", HEADER + b"\n"),
+        ("bad-event", HEADER + STEP + STEP),
+        ("bad-event", HEADER + STEP.replace(b"0", b"00")),
+        ("bad-event", HEADER + STEP[:-1] + b"\r\n"),
+        ("bad-event", HEADER + STEP + line(outcome=0) + SCORE),
+        ("bad-event", SCORED + STEP + line(outcome=1) + SCORE),
+        ("bad-event", HEADER + b'{"context":"\\x"}\n'),
+        ("bad-event", HEADER + b'{"context":"\\ud800"}\n' + STEP),
+        ("bad-event", HEADER + b'{"context":"\xff"}\n' + STEP),
+        ("missing-outcome", SCORED + STEP + line(observation=1)),
+        ("missing-outcome", SCORED + STEP + line(context="f")),
+        ("out-of-range", write_log([spec("a", "double")], [("f", {"a": np.array([[1], [1e39]])})])),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_fault_has_its_code(records, code, log):
+    assert reject(records, log).code == code
+
+
+def test_a_mutated_log_is_rejected_or_gives_valid_records(records):
+    rng, outcomes = random.Random(0), set()
+    scored, _ = random_log(4, [spec("a", "double"), spec("b", "uint8_t")], spec("r", "float"))
+    for _ in range(1500):
+        log = bytearray(rng.choice([REAL_LOG, scored, scored]))
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(log))
+            log[at : at + rng.randint(0, 2)] = rng.choices(
+                b'\n"\\{}:019u\xc3\xff', k=rng.randint(0, 2)
+            )
+        try:
+            assert all(canonical(record.example) for record in records(bytes(log)))
+            outcomes.add("accepted")
+        except BadInput as error:
+            outcomes.add(error.code)
+    assert outcomes >= {"accepted", "bad-header", "bad-event"}
+
+
+def test_modules_are_named_by_their_path_and_grouped_by_its_end(tmp_path):
+    for name in "a/x.o.log", "b/x.o.log.gz", "c/y.o/log", "notes.txt":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(gzip.compress(REAL_LOG) if ".gz" in name else REAL_LOG)
+
+    def names(path, **options):
+        return [(r.module, r.group) for r in convert("mlgo-logs", path, **options)]
+
+    assert names(tmp_path) == [("a/x.o", "x.o"), ("b/x.o", "x.o"), ("c/y.o", "y.o")]
+    assert names(tmp_path / "*/*.log", group_by="module") == [("a/x.o", "a/x.o")]
+    assert names(tmp_path / "c/y.o/log") == [("y.o", "y.o")]
+
+
+def test_the_python_interface_imports_neither_tensorflow_nor_beam():
+    code = "import sys; from sysmill.mlgo import Corpus, read_log; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "sysmill.mlgo.corpus" in imported and not {"tensorflow", "apache_beam"} & {*imported}
