@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sysmill.binaries import workspace as ws
 from sysmill.binaries.architectures import ARCHITECTURES, INSTRUCTION_SETS
 from sysmill.binaries.cfg import TOO_LARGE, TOO_SMALL, write_cfg
-from sysmill.binaries.dataflow import flow_space, write_dataflow
+from sysmill.binaries.dataflow import write_dataflow
 from sysmill.binaries.functions import Function
 from sysmill.binaries.image import Image
+from sysmill.binaries.reaching import flow_space
 from sysmill.binaries.templates import TemplateStore, language_of
 from sysmill.binaries.walk import walk
 from sysmill.core.errors import BadInput
@@ -39,7 +40,7 @@ class Analysis:
     """Analyses one image at a time. Only templates are kept from one to the next."""
 
     def __init__(self) -> None:
-        self.w = ws.allocate(ws.WORKSPACE)
+        self.w, self._address = ws.allocate(ws.WORKSPACE)
         self.templates = TemplateStore(self.w)
         self._described = "", False
         self._image: Image | None = None
@@ -68,8 +69,8 @@ class Analysis:
     def warm_up(self, graph: str) -> None:
         """Run the kernels on a function outside any image."""
         self.close()
-        walk(self.w, 0, 0, True, ws.EXPLORE)
-        _writer(graph)(self.w, 0)
+        walk(self._address, 0, 0, True, ws.EXPLORE)
+        _writer(graph)(self._address, 0)
 
     def close(self) -> None:
         self.w["region_count"] = self.w["function_count"] = self.w["link_count"] = 0
@@ -88,10 +89,10 @@ class Analysis:
         w["ends"][:count] = [function.end for function in functions]
         status, callees = w["status"][:count], w["callees"]
         status[:] = [ws.FRAGMENT if f.symbol.fragment else ws.UNPROVEN for f in functions]
-        waiting = defaultdict(list)
+        waiting: dict[int, list[int]] = defaultdict(list)
         turn = np.flatnonzero(status == ws.UNPROVEN).tolist()
         while turn:
-            woken = set()
+            woken: set[int] = set()
             for number in turn:
                 if self.walk(functions[number], ws.PROVE):
                     status[number] = ws.RETURNS
@@ -105,7 +106,7 @@ class Analysis:
 
     def walk(self, function: Function, purpose: int = ws.EXPLORE) -> int:
         symbol = function.symbol
-        return walk(self.w, symbol.address, function.end, symbol.size > 0, purpose)
+        return walk(self._address, symbol.address, function.end, symbol.size > 0, purpose)
 
     def graphs(
         self, numbers: list[int], graph: str, sizes: tuple[int, int], counts: Counter[str]
@@ -117,7 +118,7 @@ class Analysis:
         self._collect()
         for number in numbers:
             self.walk(self._functions[number])
-            outcome = write(w, number)
+            outcome = write(self._address, number)
             if outcome in (TOO_SMALL, TOO_LARGE):
                 counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
             elif max(w["edge_total"], w["token_total"] // 4) > _BATCH:
@@ -179,8 +180,8 @@ def shared_analysis() -> Analysis:
     return Analysis()
 
 
-def _writer(graph: str) -> Callable[[ws.Workspace, int], int]:
-    return write_cfg if graph == "cfg" else functools.partial(write_dataflow, flow_space())
+def _writer(graph: str) -> Callable[[int, int], int]:
+    return write_cfg if graph == "cfg" else functools.partial(write_dataflow, flow_space()[1])
 
 
 def _require_room(count: int, most: int, what: str) -> None:

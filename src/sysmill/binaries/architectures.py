@@ -53,6 +53,8 @@ class Architecture(NamedTuple):
     arguments: str
     padding: bytes
     """A pattern for one unit of filler between functions."""
+    alignment: int
+    """Of an instruction."""
     link: str = ""
     table_pointer: str = ""
     """Holds the address of the GOT or TOC throughout."""
@@ -100,7 +102,7 @@ def _x86(bits: int, stack: str, results: str, arguments: str) -> Architecture:
             (0xFFFFFF, 0xB90F67),
         ),
     )
-    return Architecture((instructions,), stack, "EBP", results, arguments, _X86_PADDING)
+    return Architecture((instructions,), stack, "EBP", results, arguments, _X86_PADDING, 1)
 
 
 _ARM = InstructionSet(
@@ -153,7 +155,16 @@ def _mips(bits: int, big: bool) -> Architecture:
     )
     more = "t0 t1 t2 t3 f12 f13 f14 f15" if bits == 64 else "f12 f14"
     return Architecture(
-        (instructions,), "sp", "s8", "v0 f0 v1", f"a0 a1 a2 a3 {more}", rb"\0{4}", "ra", "gp", "t9"
+        (instructions,),
+        "sp",
+        "s8",
+        "v0 f0 v1",
+        f"a0 a1 a2 a3 {more}",
+        rb"\0{4}",
+        4,
+        "ra",
+        "gp",
+        "t9",
     )
 
 
@@ -169,7 +180,7 @@ def _riscv(bits: int) -> Architecture:
     )
     arguments = _numbered("a", 0, 7) + _numbered("fa", 0, 7)
     padding = rb"[\0\x01]\0|\x13\0\0\0"
-    return Architecture((instructions,), "sp", "s0", "a0 fa0 a1", arguments, padding, "ra", "gp")
+    return Architecture((instructions,), "sp", "s0", "a0 fa0 a1", arguments, padding, 2, "ra", "gp")
 
 
 def _powerpc(language: str, capstone: str, cutting: int, padding: bytes) -> Architecture:
@@ -187,7 +198,7 @@ def _powerpc(language: str, capstone: str, cutting: int, padding: bytes) -> Arch
         opaque=((0xFC000000, 0x10000000),),
     )
     arguments = _numbered("r", 3, 10) + _numbered("f", 1, 8)
-    return Architecture((instructions,), "r1", "r31", "r3 f1", arguments, padding, "LR")
+    return Architecture((instructions,), "r1", "r31", "r3 f1", arguments, padding, 4, "LR")
 
 
 ARCHITECTURES = {
@@ -202,6 +213,7 @@ ARCHITECTURES = {
         "r0 s0 r1 s1",
         _numbered("r", 0, 3) + _numbered("s", 0, 7),
         rb"\0\xf0\x20\xe3|\0\0\xa0\xe1|\xaf\xf3\0\x80|\0[\0\xbf]|\xc0\x46|\xd4\xd4",
+        2,
         "lr",
         flags="ZR",
     ),
@@ -212,6 +224,7 @@ ARCHITECTURES = {
         "x0 q0",
         _numbered("x", 0, 7) + _numbered("q", 0, 7),
         rb"\0{4}|\x1f\x20\x03\xd5",
+        4,
         "x30",
     ),
     "mips_32": _mips(32, big=False),

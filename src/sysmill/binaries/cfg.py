@@ -5,7 +5,7 @@ from sysmill.binaries.features import FRAME, NODE, control_tokens, operation_tok
 from sysmill.binaries.native import lowest_bit, routine, scramble
 from sysmill.binaries.schema import FALL_THROUGH
 from sysmill.binaries.walk import visit_of
-from sysmill.binaries.workspace import MAX_OUTPUT, Workspace
+from sysmill.binaries.workspace import MAX_OUTPUT, Workspace, workspace_at
 from sysmill.core.jit import kernel
 
 WRITTEN, TOO_SMALL, TOO_LARGE = range(3)
@@ -115,8 +115,9 @@ def end_row(w: Workspace, arcs: Workspace, count: int) -> None:
 
 
 @kernel
-def write_cfg(w: Workspace, function: int) -> int:
+def write_cfg(workspace: int, function: int) -> int:
     """Append the graph of the function just walked to the output, if its size is wanted."""
+    w = workspace_at(workspace)
     if w.overflow:
         return TOO_LARGE
     cut_blocks(w)

@@ -94,9 +94,11 @@ def _members(content: Bytes) -> Iterator[tuple[str, Bytes]]:
 
 
 def _slices(content: Bytes) -> Iterator[tuple[str, Bytes]]:
-    magic, count = struct.unpack(">II", take(content, 0, 8, "the fat header"))
+    magic, count = struct.unpack(">II", take(content, 0, 8, "the fat header").data)
     layout = struct.Struct(">I4xQQ8x" if magic & 1 else ">I4xII4x")
-    slices = list(layout.iter_unpack(take(content, 8, count * layout.size, "the list of slices")))
+    slices = list(
+        layout.iter_unpack(take(content, 8, count * layout.size, "the list of slices").data)
+    )
     if not any(cpu in macho.CPUS for cpu, _, _ in slices):
         raise unsupported_arch(f"Mach-O CPUs {[hex(cpu) for cpu, _, _ in slices]}")
     for cpu, offset, size in slices:

@@ -4,9 +4,10 @@ Each round walks the known functions. What they call or jump to outside themselv
 So is the first code after the last that a function reaches, once the padding is skipped.
 """
 
-import bisect
 import re
+from bisect import bisect_left, bisect_right
 
+from sysmill.binaries import operations as op
 from sysmill.binaries.analysis import Analysis
 from sysmill.binaries.architectures import ARCHITECTURES
 from sysmill.binaries.functions import Function, code_range, list_functions
@@ -14,7 +15,7 @@ from sysmill.binaries.image import IMPORTS, Image, Symbol
 from sysmill.binaries.unwind import likely_entry
 
 _MAX_ROUNDS = 12
-_STUB_STEPS = 8
+_STUB_STEPS = 4
 
 
 def discover(analysis: Analysis, image: Image) -> list[Function]:
@@ -36,11 +37,8 @@ def discover(analysis: Analysis, image: Image) -> list[Function]:
 class _Search:
     def __init__(self, analysis: Analysis, image: Image) -> None:
         self._analysis, self._image, self._w = analysis, image, analysis.w
-        arch = ARCHITECTURES[image.arch]
-        self._padding = re.compile(b"(?:%s)*+" % arch.padding, re.DOTALL)
-        self._alignment = (
-            1 if "x86" in image.arch else 2 if image.arch[:5] in ("arm_3", "riscv") else 4
-        )
+        self._arch = ARCHITECTURES[image.arch]
+        self._padding = re.compile(b"(?:%s)*+" % self._arch.padding, re.DOTALL)
         self._given = list_functions(image, image.symbols)
         self._sized = [function for function in self._given if function.symbol.size > 0]
         self._sized_starts = [function.start for function in self._sized]
@@ -50,72 +48,67 @@ class _Search:
 
     def round(self, functions: list[Function]) -> list[Symbol]:
         """Return the symbols that follow from walking these functions."""
-        # What was found in a gap is looked for afresh, since a function may have grown over it.
+        # The gaps are searched afresh, since a function may have grown over what was found there.
         guessed = {symbol.address for symbol in self._in_gaps} - self._targets
-        anchors = list_functions(
-            self._image, (f.symbol for f in functions if f.symbol.address not in guessed)
-        )
-        self._in_gaps, self._guessed = [], guessed
-        covered = {}
-        for number, function in enumerate(anchors):
-            reach = function.end
-            if not function.symbol.fragment:
-                reach = self._explore(function)
-            following = anchors[number + 1].start if number + 1 < len(anchors) else 2**63
-            limits = code_range(self._image, function.start) or (0, 0)
-            covered.setdefault(limits, function.start)
-            self._fill(function.end if function.symbol.size else reach, min(following, limits[1]))
+        sure = [function.symbol for function in functions if function.symbol.address not in guessed]
+        anchors, self._in_gaps = list_functions(self._image, sure), []
+        starts = [function.start for function in anchors]
         for start, end in self._image.code:
-            self._fill(start, covered.get((start, end), end))
+            for function in anchors[bisect_left(starts, start) : bisect_left(starts, end)]:
+                self._fill(start, function.start)
+                reach = function.end if function.symbol.fragment else self._explore(function)
+                start = max(start, function.end if function.symbol.size else reach)
+            self._fill(start, end)
+        # Only a cold part is entered by a conditional branch and has its own frame description.
         given = [
-            f.symbol._replace(fragment=True)
-            if f.start in self._branched_to and not f.symbol.name
-            else f.symbol
-            for f in self._given
+            symbol._replace(fragment=True)
+            if start in self._branched_to and not symbol.name
+            else symbol
+            for start, _, symbol in self._given
         ]
-        known = {function.start for function in self._given}
-        mask = -2 if self._image.arch == "arm_32" else -1
-        called = [
-            Symbol(address) for address in sorted(self._targets) if address & mask not in known
-        ]
-        return given + called + self._in_gaps
+        return [*given, *map(Symbol, sorted(self._targets)), *self._in_gaps]
 
     def _explore(self, function: Function) -> int:
         """Walk a function, note where it leads, and return the end of what it reaches."""
         self._analysis.walk(function)
         w = self._w
-        if not w["undecodable"] or function.symbol.size:
+        if function.symbol.size or not w["undecodable"]:
             for stray in w["strays"][: w["stray_count"]].tolist():
                 if stray < 0:
                     self._branched_to.add(-stray)
-                elif stray % self._alignment <= (self._image.arch == "arm_32") and self._is_free(
-                    stray
-                ):
+                elif self._could_start_function(stray):
                     self._targets.add(stray)
         return int(w["reach"])
 
-    def _is_free(self, address: int) -> bool:
-        number = bisect.bisect_right(self._sized_starts, address) - 1
-        inside = number >= 0 and address < self._sized[number].end
-        return not inside and code_range(self._image, address) is not None
+    def _could_start_function(self, address: int) -> bool:
+        number = bisect_right(self._sized_starts, address) - 1
+        if number >= 0 and address < self._sized[number].end:
+            return False
+        is_aligned = address % self._arch.alignment < len(self._arch.sets)
+        return is_aligned and code_range(self._image, address) is not None
 
     def _fill(self, start: int, end: int) -> None:
         """Take the code between two addresses as one function after another."""
-        w = self._w
         while self._image.search_gaps and start < end:
-            start += -start % self._alignment
-            padding = self._padding.match(self._image.read(start, end).data)
-            start += padding.end() if padding else 0
-            if start >= end:
+            start += -start % self._arch.alignment
+            code = self._image.read(start, end)
+            padding = self._padding.match(code.data)
+            if padding is None or padding.end() == len(code):
                 break
+            start += padding.end()
             symbol = Symbol(likely_entry(self._image, start))
             reach = self._explore(Function(start, end, symbol))
-            steps = w["steps"][: w["step_count"]]
-            is_stub = (
-                len(steps) <= _STUB_STEPS
-                and w["edge_count"] == 1
-                and (steps["callee"].max() >= IMPORTS and w["word_size"] < 0)
-            )
-            if not w["undecodable"] and not is_stub:
+            if not self._w["undecodable"] and not self._is_stub():
                 self._in_gaps.append(symbol)
-            start = max(reach, start + self._alignment)
+            start = max(reach, start + self._arch.alignment)
+
+    def _is_stub(self) -> bool:
+        """Whether the code just walked only jumps through a pointer to an import."""
+        w = self._w
+        if w["step_count"] > _STUB_STEPS:
+            return False
+        last = w["steps"][w["step_count"] - 1]
+        template = w["templates"][last["template"]]
+        target = w["operations"][template["first"] + template["target"]]
+        is_indirect = template["flow"] == op.JUMP and target["kind"] != op.CONSTANT
+        return bool(is_indirect and last["callee"] >= IMPORTS)

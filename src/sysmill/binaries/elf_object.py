@@ -151,7 +151,7 @@ def _stored(image: Image, places: Integers, size: int) -> Integers:
     if offsets.min() < 0 or offsets.max() + size > len(image.memory):
         raise malformed("a relocation lies outside the sections")
     raw = image.memory[offsets[:, None] + np.arange(size)]
-    return raw.view(f"{'>' if 'eb_' in image.arch else '<'}i{size}")[:, 0].astype(np.int64)
+    return raw.view(f"{image.order}i{size}")[:, 0].astype(np.int64)
 
 
 def _relocate(

@@ -147,7 +147,8 @@ class Expressions:
                 if not self._possible_bits(lost) & mask:
                     return self._needed(kept, mask)
         elif item.operation in (op.SHIFT_LEFT, op.SHIFT_RIGHT):
-            if (count := self.constant_of(item.b)) is not None and count < 64:
+            count = self.constant_of(item.b)
+            if count is not None and count < 64:
                 inner = mask >> count if item.operation == op.SHIFT_LEFT else mask << count
                 return self.add(item.operation, item.size, self._needed(item.a, inner), item.b)
         return position
@@ -158,7 +159,8 @@ class Expressions:
         if item.operation == op.OR and self.items[item.b].operation != op.OR:
             return self._possible_bits(item.a) | self._possible_bits(item.b)
         if item.operation in (op.SHIFT_LEFT, op.SHIFT_RIGHT, op.AND):
-            if (right := self.constant_of(item.b)) is not None:
+            right = self.constant_of(item.b)
+            if right is not None:
                 return _FOLD[item.operation](self._possible_bits(item.a), right) & every
         return every
 

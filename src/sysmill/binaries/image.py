@@ -105,10 +105,14 @@ class Image:
     producers: Callable[[], tuple[str, str]] = lambda: ("", "")
     """Returns the DWARF producer and the compiler's comment."""
 
+    @property
+    def order(self) -> str:
+        """The byte order, as `struct` and NumPy write it."""
+        return ">" if "eb_" in self.arch else "<"
+
     def write(self, addresses: Integers, values: Integers, size: int) -> None:
         """Store numbers of `size` bytes. Addresses that the file does not hold are passed over."""
-        order = ">" if "eb_" in self.arch else "<"
-        raw = values.astype(f"{order}u{size}").view(np.uint8).reshape(-1, size)
+        raw = values.astype(f"{self.order}u{size}").view(np.uint8).reshape(-1, size)
         for start, end, offset in self.regions:
             inside = (addresses >= start) & (addresses <= end - size)
             if inside.any():
@@ -119,7 +123,7 @@ class Image:
         """Set `labels` from the aligned words in ranges of data."""
         if not self.code:
             return
-        order, size = ">" if "eb_" in self.arch else "<", self.word_size
+        order, size = self.order, self.word_size
         found = [_nothing()]
         for start, end in ranges:
             raw = self.read(start + -start % size, end)

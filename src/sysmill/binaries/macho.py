@@ -41,7 +41,7 @@ class _Section(NamedTuple):
 
 def load_macho(content: Bytes) -> Image:
     header = take(content, 0, 28, "the Mach-O header")
-    magic, cpu, _, file_type, count, size, _ = struct.unpack("<7I", header)
+    magic, cpu, _, file_type, count, size, _ = struct.unpack("<7I", header.data)
     if magic >> 8 != 0xFEEDFA or cpu not in CPUS:
         raise unsupported_arch(
             f"Mach-O CPU {cpu:#x}" if magic >> 8 == 0xFEEDFA else "big-endian Mach-O"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -66,3 +67,19 @@ def scramble(builder: Any, value: Any) -> Any:
 def call_back(builder: Any, pointer: Any) -> Any:
     """Call the C function `int64_t f(void)` at an address."""
     return builder.call(builder.inttoptr(pointer, ir.FunctionType(_INT64, []).as_pointer()), [])
+
+
+def record_at(layout: np.dtype[Any]) -> Callable[[int], Any]:
+    """Return a function with which a kernel finds a record by its address.
+
+    Python passes the address, since Numba takes 15 microseconds to check a large record's type.
+    """
+    record = numba.from_dtype(layout)
+
+    def typed(context: Any, address: Any) -> Any:
+        def emit(target: Any, builder: Any, _: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], target.get_value_type(record))
+
+        return record(numba.int64), emit
+
+    return cast(Callable[[int], Any], intrinsic(typed))

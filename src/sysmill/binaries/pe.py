@@ -49,7 +49,9 @@ def header_offset(content: Bytes) -> int | None:
 
 def load_pe(content: Bytes, offset: int) -> Image:
     header = take(content, offset, 20, "the PE header")
-    machine, section_count, _, symbols_at, symbol_count, size, _ = struct.unpack("<HHIIIHH", header)
+    machine, section_count, _, symbols_at, symbol_count, size, _ = struct.unpack(
+        "<HHIIIHH", header.data
+    )
     optional = take(content, offset + 20, size, "the optional header").tobytes()
     word_size = {b"\x0b\x01": 4, b"\x0b\x02": 8}.get(optional[:2])
     if word_size is None or size < 80 + 4 * word_size:
@@ -74,7 +76,9 @@ def load_pe(content: Bytes, offset: int) -> Image:
         strings = take(content, strings_at, length, "the string table").tobytes()
     sections = []
     headers = take(content, offset + 20 + size, 40 * section_count, "the table of sections")
-    for label, memory, address, stored, start, flags in struct.iter_unpack("<8sIIII12xI", headers):
+    for label, memory, address, stored, start, flags in struct.iter_unpack(
+        "<8sIIII12xI", headers.data
+    ):
         name = text_at(label, 0)
         if label[:1] == b"/" and label[1:].rstrip(b"\0").isdigit():
             name = text_at(strings, int(name[1:]))
@@ -138,26 +142,25 @@ def _bind_imports(image: Image, base: int, directory: int) -> None:
 def _coff_functions(
     table: bytes, strings: bytes, sections: list[_Section], thumb: bool
 ) -> list[Symbol]:
-    functions, source, at = [], "", 0
+    """Return the functions of a COFF symbol table, less the stubs of imports."""
+    functions, imports, source, at = [], set(), "", 0
     while at < len(table):
         label, value, section, kind, storage, extra = struct.unpack_from("<8sIhHBB", table, at)
         if storage == _FILE:
             label = table[at + 18 : at + 18 + 18 * extra]
-        if storage == _FILE or (kind == _FUNCTION and 0 < section <= len(sections)):
-            is_long = label[:4] == bytes(4)
-            name = (
-                text_at(strings, int.from_bytes(label[4:8], "little"))
-                if is_long
-                else text_at(label, 0)
-            )
-            if storage == _FILE:
-                source = name.replace("\\", "/").rpartition("/")[2]
-            else:
-                address = sections[section - 1].region.start + value | thumb
-                binding = GLOBAL if storage == _EXTERNAL else LOCAL
-                functions.append(Symbol(address, 0, name, binding, source * (binding == LOCAL)))
         at += 18 * (1 + extra)
-    return functions
+        if kind != _FUNCTION and storage not in (_FILE, _EXTERNAL):
+            continue
+        name = text_at(label, 0) or text_at(strings, int.from_bytes(label[4:8], "little"))
+        if storage == _FILE:
+            source = name.replace("\\", "/").rpartition("/")[2]
+        elif name.startswith("__imp_"):
+            imports.add(name.removeprefix("__imp_"))
+        elif kind == _FUNCTION and 0 < section <= len(sections):
+            address = sections[section - 1].region.start + value | thumb
+            binding = GLOBAL if storage == _EXTERNAL else LOCAL
+            functions.append(Symbol(address, 0, name, binding, source * (binding == LOCAL)))
+    return [function for function in functions if function.name not in imports]
 
 
 def _exports(image: Image, base: int, directory: int) -> list[Symbol]:

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from sysmill.binaries import containers
+from sysmill.binaries import columns, containers
 from sysmill.binaries.analysis import Graphs, shared_analysis
 from sysmill.binaries.discovery import discover
 from sysmill.binaries.functions import Function
@@ -100,46 +100,36 @@ class _Conversion:
         constants: dict[str, str],
         base: int,
     ) -> Iterator[Piece]:
-        hashes = graphs.rows["hash"].astype(np.uint64)
         names, groups = [], []
         splits: dict[str, list[int]] = {}
-        for row, digest in enumerate(hashes.tolist()):
+        for row, digest in enumerate(graphs.rows["hash"].astype(np.uint64).tolist()):
             name, group = described[row][1]
             split = self._split_for(group, constants["package"])
-            if not name:
-                name = group = f"sub_{digest:016x}"
-            names.append(name)
-            groups.append(group)
+            names.append(name or f"sub_{digest:016x}")
+            groups.append(group or names[-1])
             if self._options.dedup:
-                if (group, digest) in self._seen:
+                if (groups[-1], digest) in self._seen:
                     self._counts["duplicate"] += 1
                     continue
-                self._seen.add((group, digest))
-            self._counts[UNNAMED] += not described[row][0].symbol.name
+                self._seen.add((groups[-1], digest))
+            self._counts[UNNAMED] += not name
             splits.setdefault(split, []).append(row)
-        starts = np.array([function.start for function, _ in described]) - base
-        columns = {
-            **{key: _repeat(text, len(names)) for key, text in constants.items()},
-            "symbol": pa.array([function.symbol.name for function, _ in described], pa.string()),
-            "name": pa.array(names, pa.string()),
-            "group": pa.array(groups, pa.string()),
-            "address": pa.array(starts.astype(np.uint64)),
-            "graph_hash": pa.array(hashes),
-            **_graph_columns(graphs, base),
+        starts = np.array([function.start for function, _ in described])
+        found = {
+            **{label: columns.repeated(text, len(names)) for label, text in constants.items()},
+            "symbol": columns.strings([function.symbol.name for function, _ in described]),
+            "name": columns.strings(names),
+            "group": columns.strings(groups),
+            "address": columns.numbers(starts - base, np.uint64),
+            **columns.of_graphs(graphs, base),
         }
-        batch = pa.RecordBatch.from_arrays(
-            [columns[n] for n in self._schema.names], schema=self._schema
-        )
+        table = pa.Table.from_arrays([found[n] for n in self._schema.names], schema=self._schema)
         for split, rows in splits.items():
-            data = batch if len(rows) == len(batch) else batch.take(pa.array(rows, pa.int32()))
-            scalars = data.columns[: len(INDEX_SCHEMA) - 1]
-            index = pa.RecordBatch.from_arrays(
-                [*scalars, _repeat(split, len(rows))], schema=INDEX_SCHEMA
-            )
+            data = table if len(rows) == len(table) else table.take(columns.numbers(rows, np.int32))
+            scalars = [*data.columns[: len(INDEX_SCHEMA) - 1], columns.repeated(split, len(rows))]
+            parts = {"data": data, "index": pa.Table.from_arrays(scalars, schema=INDEX_SCHEMA)}
             self._counts["unresolved_jumps"] += int(graphs.rows["unresolved"][rows].sum())
-            table = pa.Table.from_batches([data])
-            parts = {"data": table, "index": pa.Table.from_batches([index])}
-            yield Piece(split, parts | {"dgl": table} if self._options.dgl else parts)
+            yield Piece(split, parts | {"dgl": data} if self._options.dgl else parts)
 
     def _split_for(self, group: str, package: str) -> str:
         options = self._options
@@ -160,28 +150,3 @@ def _is_row(function: Function, image: Image) -> bool:
         return not symbol.fragment and symbol.address != image.entry
     name = symbol.name.removeprefix(image.symbol_prefix)
     return not symbol.fragment and not is_runtime(name, image.windows)
-
-
-def _repeat(text: str, count: int) -> pa.Array:
-    return pa.repeat(pa.scalar(text, pa.string()), count)
-
-
-def _lists(ends: Any, values: Any) -> pa.ListArray:
-    offsets = np.zeros(len(ends) + 1, np.int32)
-    offsets[1:] = ends
-    return pa.ListArray.from_arrays(pa.array(offsets), values)
-
-
-def _graph_columns(graphs: Graphs, base: int) -> dict[str, pa.Array]:
-    nodes, edges = graphs.rows["nodes"], graphs.rows["edges"]
-    node_ends, edge_ends = nodes.cumsum(), edges.cumsum()
-    return {
-        "num_nodes": pa.array(nodes.astype(np.int32)),
-        "num_edges": pa.array(edges.astype(np.int32)),
-        "unresolved": pa.array(graphs.rows["unresolved"].astype(np.int32)),
-        "src": _lists(edge_ends, pa.array(graphs.src)),
-        "dst": _lists(edge_ends, pa.array(graphs.dst)),
-        "edge_type": _lists(edge_ends, pa.array(graphs.edge_type)),
-        "node_address": _lists(node_ends, pa.array((graphs.node_address - base).view(np.uint64))),
-        "tokens": _lists(node_ends, _lists(graphs.token_ends, pa.array(graphs.tokens))),
-    }

@@ -246,10 +246,10 @@ class _Writer:
         for field, probe in self._probe.immediates.items():
             for rest in (0, -1):
                 scale, left = divmod(constant - rest, probe)
-                if not left and scale.bit_count() == 1 and abs(scale) < 2**63:
-                    if not rest or scale < 0:
-                        self._found.add(field)
-                        return rest, scale, field, 0
+                is_shifted = not left and scale.bit_count() == 1 and abs(scale) < 2**63
+                if is_shifted and (not rest or scale < 0):  # the latter is a complement
+                    self._found.add(field)
+                    return rest, scale, field, 0
             if abs(offset) < 1 << 24:
                 for scale in (4096, 4, 2, 1, -1, -2, -4):
                     if 0 <= offset - scale * probe <= 15:

@@ -19,7 +19,7 @@ _HAS_FRAME = re.compile(rb"[\x0c-\x0f\x80-\xbf]")
 
 def eh_frame(image: Image, start: int, end: int) -> list[Symbol]:
     """Return a function for each frame description in a range."""
-    data, order = image.read(start, end).tobytes(), ">" if "eb_" in image.arch else "<"
+    data, order = image.read(start, end).tobytes(), image.order
     formats = _FORMATS | {0: "I" if image.word_size == 4 else "q"}
     header = struct.Struct(f"{order}II")
     commons: dict[int, tuple[struct.Struct, bool, bool]] = {}
@@ -63,10 +63,9 @@ def eh_frame(image: Image, start: int, end: int) -> list[Symbol]:
 def eh_frame_by_header(image: Image, header: int) -> list[Symbol]:
     """Read the `.eh_frame` that an `.eh_frame_hdr` points at."""
     data = image.read(header, header + 8).tobytes()
-    if data[:2] != b"\x01\x1b":
+    if data[:2] != b"\x01\x1b" or len(data) < 8:
         return []
-    order = "big" if "eb_" in image.arch else "little"
-    return eh_frame(image, header + 4 + int.from_bytes(data[4:], order, signed=True), 2**63)
+    return eh_frame(image, header + 4 + struct.unpack(f"{image.order}4xi", data)[0], 2**63)
 
 
 def arm_index(image: Image, start: int, end: int) -> list[Symbol]:

@@ -1,4 +1,4 @@
-"""The kernel that follows a function's control flow from its entry, visiting each instruction once."""
+"""The kernel that follows a function's control flow, and visits each instruction once."""
 
 from sysmill.binaries import architectures as archs
 from sysmill.binaries import operations as op
@@ -25,6 +25,7 @@ from sysmill.binaries.workspace import (
     UNKNOWN_CALLEE,
     UNPROVEN,
     Workspace,
+    workspace_at,
 )
 from sysmill.core.jit import kernel
 
@@ -239,11 +240,12 @@ def _follow_labels(w: Workspace) -> None:
 
 
 @kernel
-def walk(w: Workspace, entry: int, end: int, sized: bool, purpose: int) -> int:
+def walk(workspace: int, entry: int, end: int, sized: bool, purpose: int) -> int:
     """Walk the function from `entry` to `end`, and return whether it can return.
 
     `sized` says that `end` is the function's own and not just the start of another.
     """
+    w = workspace_at(workspace)
     mode = entry & w.has_thumb
     w.start, w.end, w.sized, w.table_count = entry - mode, end, sized, 0
     for _ in range(_MAX_WALKS):

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sysmill.binaries.native import record_at
+
 Workspace: TypeAlias = Any
 
 MAX_INSTRUCTIONS = 1 << 19
@@ -124,8 +126,10 @@ _LAYOUT = [
     ("edge_type", np.uint8, MAX_OUTPUT),
 ]
 WORKSPACE = np.dtype(_LAYOUT, align=True)
+workspace_at = record_at(WORKSPACE)
 
 
-def allocate(layout: np.dtype[Any]) -> Workspace:
-    """Return a record of zeros."""
-    return np.frombuffer(mmap.mmap(-1, layout.itemsize, flags=mmap.MAP_PRIVATE), layout)[0]
+def allocate(layout: np.dtype[Any]) -> tuple[Workspace, int]:
+    """Return a record of zeros, and its address."""
+    records = np.frombuffer(mmap.mmap(-1, layout.itemsize, flags=mmap.MAP_PRIVATE), layout)
+    return records[0], records.ctypes.data
