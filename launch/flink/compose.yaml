@@ -2,8 +2,7 @@
 # a folder that holds the inputs and the output; workers see it at the same path.
 #   DATA=$PWD docker compose -f launch/flink/compose.yaml up -d
 #   sysmill build -- --runner=PortableRunner --job_endpoint=localhost:8099 --parallelism=2 \
-#       --environment_type=EXTERNAL --environment_config=localhost:50000 \
-#       --number_of_execution_retries=3
+#       --environment_type=EXTERNAL --environment_config=localhost:50000
 name: sysmill
 
 x-flink: &flink
@@ -13,6 +12,9 @@ x-flink: &flink
       jobmanager.rpc.address: jobmanager
       taskmanager.numberOfTaskSlots: 2
       taskmanager.load-balance.mode: SLOTS
+      restart-strategy.type: fixed-delay
+      restart-strategy.fixed-delay.attempts: 3
+      restart-strategy.fixed-delay.delay: 60s
 
 x-pool: &pool
   build: {context: ../.., dockerfile: launch/container/Dockerfile}

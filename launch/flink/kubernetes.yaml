@@ -2,8 +2,7 @@
 # an object store, with its AWS_* or GOOGLE_* settings in the secret `sysmill-storage`.
 #   kubectl port-forward service/sysmill-flink 8098 8099 &
 #   sysmill build s3://BUCKET/mill.toml -- --runner=PortableRunner --job_endpoint=localhost:8099 \
-#       --environment_type=EXTERNAL --environment_config=localhost:50000 --parallelism=4 \
-#       --number_of_execution_retries=3
+#       --environment_type=EXTERNAL --environment_config=localhost:50000 --parallelism=4
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: sysmill-flink}
@@ -13,6 +12,9 @@ data:
     blob.server.port: 6124
     taskmanager.numberOfTaskSlots: 2
     taskmanager.load-balance.mode: SLOTS
+    restart-strategy.type: fixed-delay
+    restart-strategy.fixed-delay.attempts: 3
+    restart-strategy.fixed-delay.delay: 60s
 ---
 apiVersion: v1
 kind: Service

@@ -98,18 +98,18 @@ def test_a_detached_job_holds_the_output_and_publishes_by_itself(flink, tmp_path
 def test_a_workers_fault_comes_back_as_one_line(flink, tmp_path):
     mill = Mill(tmp_path, inputs=1)
     mill.write("full.txt", "!disk")
-    last = mill.fail(1, *flink.options, "--number_of_execution_retries=0").splitlines()[-1]
+    last = mill.fail(1, *flink.options).splitlines()[-1]
     assert last == "in/full.txt: No space left on device"
 
 
-def test_stopping_the_launcher_cancels_the_job(flink, tmp_path):
+def test_stopping_the_launcher_stops_the_workers(flink, tmp_path):
     mill = Mill(tmp_path, inputs=1)
     mill.write("hang.txt", "!hang")
     with mill.building(*flink.options) as build:
         [hung] = wait_for(mill.misbehaving_pids, 300)
         build.terminate()
         assert build.wait(120) == 1
-    wait_for(lambda: is_dead(hung), 300)
+    wait_for(lambda: is_dead(hung))
     assert not list_versions(mill.out)
 
 

@@ -165,6 +165,7 @@ def test_a_restarted_job_redoes_no_finished_unit_and_a_worker_with_other_code_do
     with lock_folder(mill.out):
         config = load_config(mill.home.url("mill.toml"))
         work = plan_work(config, mill.out, "run", False, lambda entry: [entry])
+        write_plan(mill.out, work.plan, work.units())
         unit, *_, other = work.units()
         assert process_unit(work.plan, unit).bytes_read > 0
         assert process_unit(work.plan, unit).bytes_read == 0
@@ -177,6 +178,7 @@ def test_a_file_that_vanishes_after_the_plan_is_a_fault(any_mill):
     with lock_folder(any_mill.out):
         config = load_config(any_mill.home.url("mill.toml"))
         work = plan_work(config, any_mill.out, "run", False, lambda entry: [entry])
+        write_plan(any_mill.out, work.plan, work.units())
         name = work.units()[0].inputs[0].name
         any_mill.home.delete([name])
         with pytest.raises(Fault, match=f"^{name}: .*No such"):

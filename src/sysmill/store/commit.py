@@ -18,7 +18,7 @@ from sysmill.store.manifest import (
 )
 from sysmill.store.plan import Plan, PlannedTable, Summary, run_path
 from sysmill.store.recipe import digest
-from sysmill.store.runs import COMMIT_WITHIN_S
+from sysmill.store.runs import COMMIT_WITHIN_S, require_alive
 from sysmill.store.storage import Stat, Storage
 
 
@@ -111,8 +111,7 @@ def publish(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTable]) -> R
 
 
 def _check_complete(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTable]) -> None:
-    if not storage.stat(run_path(plan["run"], "plan.json")):
-        raise Fault(f"run {plan['run']} was abandoned, so it publishes nothing. Build again.")
+    require_alive(storage, plan["run"])
     if time.time() - plan["created"] > COMMIT_WITHIN_S and (
         plan["detached"] or not storage.is_local
     ):

@@ -12,7 +12,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
-from sysmill.core.errors import Busy, UsageError, unknown
+from sysmill.core.errors import Busy, Fault, UsageError, unknown
 from sysmill.store.folder import FolderStorage
 from sysmill.store.storage import Stat, Storage
 
@@ -80,6 +80,11 @@ def abandon(storage: Storage, run: str) -> None:
         raise UsageError(unknown("run", run, _unfinished(files, float("inf"))))
     storage.delete([f"runs/{run}/plan.json"])
     storage.delete(path for path in files if path.startswith(f"runs/{run}/"))
+
+
+def require_alive(storage: Storage, run: str) -> None:
+    if not storage.stat(f"runs/{run}/plan.json"):
+        raise Fault(f"run {run} was abandoned, so it publishes nothing. Build again.")
 
 
 def _make_output(storage: FolderStorage) -> None:

@@ -47,6 +47,9 @@ class Child:
         self._channel, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        # A killed child leaves its temporary files, so they all go where we can remove them.
+        self._folder = tempfile.TemporaryDirectory(prefix="sysmill-", ignore_cleanup_errors=True)
+        own = {"PYTHONPATH": _import_path(), "TMPDIR": self._folder.name}
         with theirs, lifeline, tempfile.TemporaryFile() as page:
             page.truncate(SIZE)
             self.status = Status(page.fileno())
@@ -58,7 +61,7 @@ class Child:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=descriptors,
-                env=os.environ | ENVIRONMENT | {"PYTHONPATH": _import_path()},
+                env=os.environ | ENVIRONMENT | own,
             )
 
     def tell(self, task: Callable[..., object], *arguments: object) -> None:
@@ -97,6 +100,7 @@ class Child:
         self.kill()
         for resource in (self._channel, self._lifeline, self._log):
             resource.close()
+        self._folder.cleanup()
 
     def _enforce(self, limits: InputLimits) -> None:
         position = self.status.position

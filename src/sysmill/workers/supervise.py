@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,12 +15,15 @@ from sysmill.store.manifest import RejectEntry, TableEntry, inputs_with_rows, re
 from sysmill.store.plan import InputLimits, Plan, Summary, Unit
 from sysmill.store.receipts import make_receipt, read_receipt, write_receipt
 from sysmill.store.recipe import KindSpec, digest, kind_of
+from sysmill.store.runs import require_alive
 from sysmill.store.shards import Draft
 from sysmill.store.storage import Storage, open_storage
 from sysmill.workers import tasks
 from sysmill.workers.child import Failure
 from sysmill.workers.pool import Pool, pool_for
 from sysmill.workers.status import Status
+
+LOOK_FOR_PLAN_S = 5
 
 Answer = TypeVar("Answer")
 
@@ -78,6 +82,24 @@ class _Supervisor:
         return f"converting it twice took more than {limit:g} {unit}. Raise {key} under [limits]."
 
 
+class _Pulse:
+    """Reports a unit's progress, and ends it if its run is abandoned.
+
+    Cancelling a job does not reach the workers on every runner: on Flink they would go on.
+    """
+
+    def __init__(self, storage: Storage, run: str, pool: Pool, unit: Unit) -> None:
+        self._storage, self._run, self._watcher, self._unit = storage, run, pool.watcher, unit
+        self._due = 0.0
+
+    def __call__(self, done: int) -> None:
+        if self._watcher:
+            self._watcher.advance(self._unit.table, self._unit.key, done)
+        if time.monotonic() >= self._due:
+            require_alive(self._storage, self._run)
+            self._due = time.monotonic() + LOOK_FOR_PLAN_S
+
+
 def convert_input(spec: KindSpec, item: Input, limits: InputLimits) -> Converted | Reject:
     """Convert one input outside a build."""
     supervisor = _Supervisor(pool_for(), limits, item.name)
@@ -92,12 +114,13 @@ def process_unit(plan: Plan, unit: Unit) -> Processed:
     """Turn a unit into shards and then a receipt, unless this run has done so already."""
     storage, pool = open_storage(plan["output"]), pool_for(plan["run"])
     with _faults(pool):
+        pulse = _Pulse(storage, plan["run"], pool, unit)
+        pulse(0)
         earlier = read_receipt(storage, unit.key)
         if earlier and earlier["run"] == plan["run"]:
             return Processed(earlier["summary"])
         supervisor = _Supervisor(pool, plan["limits"], f"table {unit.table!r}")
-        if watcher := pool.watcher:
-            supervisor.on_position = lambda done: watcher.advance(unit.table, unit.key, done)
+        supervisor.on_position = pulse
         with _scratch(storage) as folder:
             written = _write_shards(supervisor, plan, unit, folder)
             _keep_published_rows(storage, plan, unit, written.rejects)
@@ -106,7 +129,7 @@ def process_unit(plan: Plan, unit: Unit) -> Processed:
         summary = _summarise(unit, written)
         receipt = make_receipt(plan["run"], summary, written.sources, plan["limits"], earlier)
         write_receipt(storage, receipt)
-    supervisor.on_position(len(unit.inputs))
+        pulse(len(unit.inputs))
     size = sum(size for size, crc, _ in written.sources.values() if crc is not None)
     return Processed(summary, supervisor.restarts, size, written.milliseconds)
 
