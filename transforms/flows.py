@@ -1,9 +1,9 @@
 """Network flows as Beam elements."""
 
-from sysmill.flows.records import PathSample
+from sysmill.flows.records import Flow, PathSample
 from sysmill.transforms.convert import ConvertInputs
 
-__all__ = ["FeaturizePaths", "PathSample"]
+__all__ = ["FeaturizePaths", "Flow", "ParseFlowLogs", "PathSample"]
 
 
 class FeaturizePaths(ConvertInputs):
@@ -14,3 +14,13 @@ class FeaturizePaths(ConvertInputs):
 
     kind = "flow-paths"
     record_type = PathSample
+
+
+class ParseFlowLogs(ConvertInputs):
+    """Parse completion logs: paths in, `(flows, rejects)` out. A log is used whole or not at all.
+
+    The keywords are the options of `flow-logs`.
+    """
+
+    kind = "flow-logs"
+    record_type = Flow

@@ -13,6 +13,7 @@ class Entry(NamedTuple):
 
 KINDS = {
     "binary-graphs": Entry("sysmill.binaries.kind:BinaryGraphs", "sysmill.binaries.loader:Graphs"),
+    "flow-logs": Entry("sysmill.flows.logs.kind:FlowLogs", "sysmill.flows.logs.loader:Flows"),
     "flow-paths": Entry("sysmill.flows.paths_kind:FlowPaths", "sysmill.flows.paths_loader:Paths"),
     "mlgo-corpus": Entry("sysmill.mlgo.corpus_kind:MlgoCorpus", "sysmill.mlgo.loader:Trajectories"),
     "mlgo-logs": Entry("sysmill.mlgo.logs_kind:MlgoLogs", "sysmill.mlgo.loader:Trajectories"),

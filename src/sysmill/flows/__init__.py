@@ -6,7 +6,7 @@ from sysmill.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sysmill.flows.fluid import flowsim
-    from sysmill.flows.records import PathSample
+    from sysmill.flows.records import Flow, PathSample
 
-__all__ = ["PathSample", "flowsim"]
-__getattr__ = lazy_names(__name__, {"PathSample": "records", "flowsim": "fluid"})
+__all__ = ["Flow", "PathSample", "flowsim"]
+__getattr__ = lazy_names(__name__, {"Flow": "records", "PathSample": "records", "flowsim": "fluid"})

@@ -1,7 +1,8 @@
 """The options of the flow tables."""
 
 import itertools
-from typing import Annotated, TypeVar
+import re
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -27,6 +28,7 @@ Percentiles = Annotated[
     Field(min_length=1, max_length=10_000),
     AfterValidator(_rising),
 ]
+Port = Annotated[int, Field(ge=0, lt=2**63)]
 Rate = Annotated[float, Field(ge=1e-9, le=1e9)]
 
 EVERY_PERCENT = tuple(map(float, range(1, 101)))
@@ -75,3 +77,45 @@ class PathOptions(KindOptions, frozen=True):
 
     def _scaled(self, edges: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(edge * self.mtu // USUAL_MTU for edge in edges)
+
+
+def _known_grouping(group_by: str) -> str:
+    try:
+        if group_by not in ("trace", "file", "folder") and re.compile(group_by).groups == 0:
+            raise ValueError(
+                'it must be "trace", "file", "folder", or a regular expression with a (group)'
+            )
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+    return group_by
+
+
+Format = Literal["flowmonitor", "hpcc", "conweave", "csv", "htsim"]
+CsvColumn = Literal["flow", "src", "dst", "dport", "size", "start", "fct", "ideal", "slowdown"]
+
+
+class LogOptions(KindOptions, frozen=True):
+    """How a `flow-logs` table reads its inputs."""
+
+    format: Literal["auto", Format] = "auto"
+    """The simulator that wrote the logs. `auto` recognises each file by its content."""
+    columns: dict[CsvColumn, Annotated[str, Field(min_length=1)]] = Field(default={})
+    """For CSV, the header's own names for columns, as in `{size = "flowsize"}`."""
+    time_unit: Literal["s", "ms", "us", "ns", "ps", "fs"] = "ns"
+    """For CSV, the unit of `start`, `fct` and `ideal`."""
+    decimal: Literal[".", ","] | None = None
+    """For CSV, the decimal mark. It is needed only where the numbers do not show it."""
+    link_rate: Rate | None = None
+    """Gbit/s. With it, a flow without an ideal time gets `base_delay + size * 8 / link_rate`."""
+    base_delay: float = Field(default=0.0, ge=0, le=1e15)
+    """The fixed part of that ideal time, in ns."""
+    default_start: float | None = Field(default=None, ge=0, le=1e18)
+    """For htsim, the start in ns of flows whose protocol prints none."""
+    dports: tuple[Port, ...] | None = Field(default=None, min_length=1)
+    """Keep only the flows to these ports."""
+    group_by: Annotated[str, AfterValidator(_known_grouping)] = "trace"
+    """What logs of one group share: `trace`, `file`, `folder`, or a regular expression's group."""
+    size_buckets: Edges = COARSE_EDGES
+    """Edges, in bytes, of the size buckets of the part `slowdowns`."""
+    percentiles: Percentiles = EVERY_PERCENT
+    """The percentiles that describe a bucket."""

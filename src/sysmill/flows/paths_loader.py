@@ -105,7 +105,7 @@ class Paths(Loader):
             "sample": np.array(samples, object)[sample_of],
         }
 
-    def _numbered(self, column: str) -> tuple[list[Any], NDArray[np.int32]]:
+    def _numbered(self, column: str) -> tuple[list[Any], NDArray[Any]]:
         """Return an index column's values in order of appearance, and each row's among them."""
         encoded = self.stored.index(column)[column].combine_chunks().dictionary_encode()
         return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)

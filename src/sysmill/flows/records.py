@@ -24,3 +24,19 @@ class PathSample(NamedTuple):
     flowsim: str
     maps: NDArray[np.float32]
     counts: NDArray[np.int64]
+
+
+class Flow(NamedTuple):
+    """One flow of a completion log. What the log does not say is None."""
+
+    input: str
+    group: str
+    flow: int
+    src: str | None
+    dst: str | None
+    dport: int | None
+    size: int | None
+    start_ns: float | None
+    fct_ns: float | None
+    ideal_ns: float | None
+    slowdown: float | None

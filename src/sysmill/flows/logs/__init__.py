@@ -1,0 +1,1 @@
+"""The completion logs of network simulators, as a row for each flow."""

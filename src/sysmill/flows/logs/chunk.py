@@ -1,0 +1,49 @@
+"""What the parsers of all formats take and give."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sysmill.core.errors import BadInput
+from sysmill.flows.checks import Place
+
+BLOCK_BYTES = 4 << 20
+MAX_LINE_BYTES = 16 << 20
+NS_PER_UNIT = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0, "ps": 1e-3, "fs": 1e-6}
+
+
+class Chunk(NamedTuple):
+    """Some consecutive flows of a log, with values that have not been checked."""
+
+    columns: dict[str, pa.Array]
+    """Those columns of `data` that the log has: always `size`, and never `input`."""
+    place: Place
+
+
+class Lines(NamedTuple):
+    """Whole lines, except that the last of a file may lack its newline."""
+
+    text: bytes
+    first: int
+    """The number of the first."""
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
+    """Cut a file's blocks anew, at the ends of lines."""
+    pending, line = b"", 1
+    for block in blocks:
+        if len(pending) >= BLOCK_BYTES:
+            if cut := pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1:
+                yield Lines(pending[:cut], line)
+                line += int(np.count_nonzero(np.frombuffer(pending, np.uint8) == pending[cut - 1]))
+                pending = pending[cut:]
+            elif len(pending) > MAX_LINE_BYTES:
+                raise BadInput(
+                    "too-large",
+                    f"line {line}: it has over {MAX_LINE_BYTES} bytes. No flow needs that.",
+                )
+        pending += block
+    if pending:
+        yield Lines(pending, line)

@@ -1,0 +1,184 @@
+"""Tables of flows, as simulators print them and as people save them."""
+
+import codecs
+import contextlib
+import csv
+import functools
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from sysmill.core.errors import BadInput
+from sysmill.flows.checks import Place
+from sysmill.flows.logs import csv_numbers
+from sysmill.flows.logs.chunk import MAX_LINE_BYTES, NS_PER_UNIT, Chunk, Lines
+from sysmill.flows.logs.csv_header import Header, require_header, split_cells
+from sysmill.flows.options import LogOptions
+
+_HOSTS, _WHOLE, _TIMES = ("src", "dst"), ("flow", "dport", "size"), ("start", "fct", "ideal")
+_SUMMARY_ROW = r"(?i)^(grand |sub)?(totals?|sum|mean|average|median):?$"
+
+
+def parse(head: bytes, blocks: Iterable[Lines], options: LogOptions) -> Iterator[Chunk]:
+    """Return the rows below the header. Blank rows and `#` comments are passed over."""
+    header = require_header(head, options.columns)
+    mark: str | None = options.decimal
+    for lines in _whole_rows(_below(header, blocks)):
+        cells, place = _Rows(lines, header).read()
+        columns = {name: cells.pop(name) for name in _HOSTS if name in cells}
+        mark = mark or csv_numbers.decimal_mark(cells.values(), header.delimiter, place)
+        for name, column in cells.items():
+            read = csv_numbers.whole_numbers if name in _WHOLE else csv_numbers.real_numbers
+            numbers = read(column, mark or ".", name, place)
+            if name in _TIMES:
+                name, numbers = f"{name}_ns", pc.multiply(numbers, NS_PER_UNIT[options.time_unit])
+            columns[name] = numbers
+        yield Chunk(columns, place)
+
+
+def _below(header: Header, blocks: Iterable[Lines]) -> Iterator[Lines]:
+    for text, first in blocks:
+        if first == 1:
+            text = text.removeprefix(codecs.BOM_UTF8)
+            above = text[: 1 << 18].splitlines(keepends=True)[: header.line]
+            text, first = text[sum(map(len, above)) :], header.line + 1
+        yield Lines(text, first)
+
+
+def _whole_rows(blocks: Iterable[Lines]) -> Iterator[Lines]:
+    """Join blocks that were cut at a newline inside quotes."""
+    held = None
+    for lines in blocks:
+        held = Lines(held.text + lines.text, held.first) if held else lines
+        if b'"' not in held.text or held.text.count(b'"') % 2 == 0:
+            yield held
+            held = None
+        elif len(held.text) > MAX_LINE_BYTES:
+            break
+    if held:
+        odd = (
+            n for n, line in enumerate(held.text.splitlines(), held.first) if line.count(b'"') % 2
+        )
+        raise BadInput(
+            "malformed", f"line {next(odd)}: a quote is never closed. Close or remove it."
+        )
+
+
+class _Rows:
+    """The rows of one block."""
+
+    def __init__(self, lines: Lines, header: Header) -> None:
+        self._header, self._first = header, lines.first
+        text = lines.text if lines.text.isascii() else lines.text.decode(errors="replace").encode()
+        self._text = _single_spaced(text) if header.delimiter == " " else text
+        self._width = self._usual_width()
+
+    def read(self) -> tuple[dict[str, pa.Array], Place]:
+        """Return the trimmed cells of each known column, with null for the empty ones."""
+        used = {name: str(at) for name, (at,) in self._header.places.items()}
+        surplus = [str(at) for at in range(len(self._header.cells), self._width)]
+        table = self._split(sorted({"0", *used.values(), *surplus}))
+        cells = {at: _trimmed(table[at].combine_chunks()) for at in table.column_names}
+        blank = functools.reduce(pc.and_, (cells[at].is_null() for at in used.values()))
+        comment = pc.or_(pc.starts_with(cells["0"], "# "), pc.equal(cells["0"], "#"))
+        ignored = pc.or_kleene(blank, comment).fill_null(False)
+        kept = np.flatnonzero(~ignored.to_numpy(zero_copy_only=False))
+        if len(kept) < len(table):
+            cells = {at: column.take(kept) for at, column in cells.items()}
+
+        def place(row: int) -> str:
+            rows = (line for line, found in self._numbered() if len(found) == self._width)
+            return f"line {next(itertools.islice(rows, kept[row], None), self._first)}"
+
+        for at in surplus:
+            _refuse(cells[at].is_valid(), place, "it has more cells than the header")
+        marked = pc.starts_with(cells["0"], "#")
+        _refuse(
+            marked, place, "this may be a flow or a comment. Remove the #, or add a space to it"
+        )
+        if pc.any(pc.greater_equal(cells["0"], "A")).as_py():
+            summary = pc.match_substring_regex(cells["0"], _SUMMARY_ROW)
+            _refuse(summary, place, "this row sums up the others, and is no flow. Delete it")
+        for at in (used[name] for name in _HOSTS if name in used and not self._text.isascii()):
+            garbled = pc.match_substring(cells[at], "\ufffd")
+            _refuse(garbled, place, "a host's name is not UTF-8. Save the file as UTF-8")
+        return {name: cells[at] for name, at in used.items()}, place
+
+    def _split(self, wanted: list[str]) -> pa.Table:
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(self._text or b"\n"),
+                arrow_csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(self._text) + 1,
+                    column_names=[str(at) for at in range(self._width)],
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self._header.delimiter, invalid_row_handler=self._on_ragged
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    include_columns=wanted,
+                ),
+            )
+        except pa.ArrowInvalid:
+            raise self._ragged() from None
+
+    def _on_ragged(self, row: Any) -> str:
+        return "skip" if self._is_filler(row.text) else "error"
+
+    def _is_filler(self, line: str) -> bool:
+        rest = line.strip(self._header.delimiter + ' \t"')
+        return not rest or rest.startswith("#")
+
+    def _usual_width(self) -> int:
+        """Return the cells in a row. Either the header or the rows may end in a delimiter."""
+        lines = (line.decode(errors="replace") for line in self._text[: 1 << 14].splitlines())
+        first = next((line for line in lines if not self._is_filler(line)), "")
+        named = max(at + 1 for at, cell in enumerate(self._header.cells) if cell.strip())
+        cells = [] if first.count('"') % 2 else split_cells(first, self._header.delimiter)
+        fits = len(cells) >= named and not "".join(cells[len(self._header.cells) :]).strip()
+        return len(cells) if fits else len(self._header.cells)
+
+    def _ragged(self) -> BadInput:
+        for line, cells in self._numbered():
+            text = self._header.delimiter.join(cells)
+            if len(cells) != self._width and not self._is_filler(text):
+                shape = f"line {line}: it has {len(cells)} cells, and the table {self._width}"
+                is_cut = len(cells) < self._width and self._text.endswith(text.encode())
+                return BadInput("truncated" if is_cut else "malformed", f"{shape}: {text!r:.120}.")
+        return BadInput("malformed", f"from line {self._first} on: the quotes do not pair up.")
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row with its line number, which Arrow does not keep. Only for messages."""
+        rows = csv.reader(io.StringIO(self._text.decode(), ""), delimiter=self._header.delimiter)
+        with contextlib.suppress(csv.Error):
+            for cells in rows:
+                yield self._first + rows.line_num - 1, cells
+
+
+def _refuse(wrong: pa.Array, place: Place, cause: str) -> None:
+    if (row := pc.index(wrong, True).as_py()) >= 0:
+        raise BadInput("malformed", f"{place(row)}: {cause}.")
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    characters = cells.buffers()[2]
+    if characters and np.frombuffer(characters, np.int8).min(initial=127) <= ord(" "):
+        cells = pc.utf8_trim_whitespace(cells)
+    filled = pc.binary_length(cells).cast(pa.bool_())
+    return cells if filled.false_count == 0 else pc.if_else(filled, cells, None)
+
+
+def _single_spaced(text: bytes) -> bytes:
+    text = text.replace(b"\t", b" ")
+    while b"  " in text:
+        text = text.replace(b"  ", b" ")
+    return text.replace(b" \r", b"\r").replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
