@@ -31,23 +31,26 @@ class Run(NamedTuple):
     peak_mb: float
     """The largest resident memory of any one process."""
     stdout: str
+    worker_mb: float
+    """The same, leaving out the launcher."""
 
 
 def run_sysmill(*arguments: object) -> Run:
     """Time the whole command, start-up included."""
     command = [sys.executable, "-m", "sysmill", *map(str, arguments)]
     env = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
-    start, peak, stdout = time.perf_counter(), 0, None
+    start, launcher, worker, stdout = time.perf_counter(), 0, 0, None
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=env, text=True) as running:
         process = psutil.Process(running.pid)
         while stdout is None:
             with contextlib.suppress(psutil.Error):
-                peak = max(peak, *(p.memory_info().rss for p in [process, *process.children()]))
+                launcher = max(launcher, process.memory_info().rss)
+                worker = max([worker, *(child.memory_info().rss for child in process.children())])
             with contextlib.suppress(subprocess.TimeoutExpired):
                 stdout, _ = running.communicate(timeout=0.1)
     if running.returncode:
         raise subprocess.CalledProcessError(running.returncode, command)
-    return Run(time.perf_counter() - start, peak / 1e6, stdout)
+    return Run(time.perf_counter() - start, max(launcher, worker) / 1e6, stdout, worker / 1e6)
 
 
 def build_table(folder: Path, kind: str, inputs: Iterable[Path], **options: Any) -> Run:

@@ -79,7 +79,8 @@ def _with_split(record: Any, split_of: Splitter) -> tuple[str, Any]:
 
 
 def _list_plan_files(plan_url: str) -> list[str]:
-    return unit_paths(_plan(plan_url))
+    plan = _plan(plan_url)
+    return unit_paths(open_storage(plan["output"]), plan["run"])
 
 
 def _read_units(path: str, plan_url: str) -> Iterator[Any]:

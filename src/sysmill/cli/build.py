@@ -1,6 +1,7 @@
 """`sysmill build`."""
 
 import contextlib
+import gc
 import os
 import signal
 from collections import Counter
@@ -61,6 +62,7 @@ def build(
     beam_options: list[str],
 ) -> None:
     """Build the dataset that FILE describes (by default mill.toml), redoing only what changed."""
+    gc.set_threshold(100_000)  # listing makes objects by the million, and no cycles
     if dry_run:
         config = load_config(file)
         work = plan_work(config, open_storage(config.output), "", False, _resolver(config))

@@ -1,15 +1,16 @@
 """The plan of one run: what the launcher found, in files that any worker can read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from sysmill.core.errors import Fault
 from sysmill.core.inputs import File, Input
 from sysmill.store.manifest import FileEntry, RejectEntry
 from sysmill.store.recipe import TableSpec
-from sysmill.store.storage import Storage, in_parallel, open_parent
+from sysmill.store.storage import Storage, open_parent
 
-UNITS_PER_FILE = 1000
+BATCH_SIZE, UNIT_SIZE = 200_000, 200
+"""Counted in input files. So a batch has at most 1,000 units."""
 
 
 class InputLimits(TypedDict):
@@ -68,22 +69,31 @@ def run_path(run: str, name: str) -> str:
     return f"runs/{run}/{name}"
 
 
-def unit_paths(plan: Plan) -> list[str]:
-    """Return the files that hold the plan's units."""
-    starts = range(0, sum(table["units"] for table in plan["tables"].values()), UNITS_PER_FILE)
-    return [run_path(plan["run"], f"units-{start}.json") for start in starts]
+def unit_paths(storage: Storage, run: str) -> list[str]:
+    """Return the files that hold a plan's units, in order."""
+    return sorted(storage.list(run_path(run, "units")))
 
 
 def write_plan(storage: Storage, plan: Plan, units: Sequence[Unit]) -> str:
     """Write the plan and return its URL."""
-
-    def write_units(numbered: tuple[int, str]) -> None:
-        start = numbered[0] * UNITS_PER_FILE
-        storage.put_json(numbered[1], units[start : start + UNITS_PER_FILE])
-
     storage.put_json(run_path(plan["run"], "plan.json"), plan)
-    in_parallel(write_units, enumerate(unit_paths(plan)))
+    for number, some in enumerate(_batches(units)):
+        storage.put_json(run_path(plan["run"], f"units/{number:06d}.json"), some)
     return storage.url(run_path(plan["run"], "plan.json"))
+
+
+def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
+    """Divide a large plan, so that workers read it in parallel and none holds it whole."""
+    batch: list[Unit] = []
+    size = 0
+    for unit in units:
+        batch.append(unit)
+        size += UNIT_SIZE + sum(len(item.files) for item in unit.inputs)
+        if size >= BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def read_plan(url: str) -> Plan:
