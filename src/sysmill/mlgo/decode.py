@@ -18,6 +18,7 @@ from sysmill.mlgo.machine import (
     load32,
     load64,
     masked_crc,
+    prefetch,
     store8,
     store16,
     store32,
@@ -36,6 +37,9 @@ from sysmill.mlgo.tfrecord import (
 
 # The fields of a line of `records`.
 FILE, OFFSET, SIZE, STEPS, FIRST_MARK = range(5)
+
+_RECORD, _END, _MARKS, _SKIP, _TAKE = range(5)
+_AHEAD = 8
 
 
 @subkernel
@@ -176,7 +180,7 @@ def decode(
     With a `window`, each row gives that many steps, padded with zeros. Otherwise it gives all.
     Return -1, or the first row that is damaged.
     """
-    done, names_at = 0, address_of(names)
+    places, names_at = np.empty((len(rows), 5), np.int64), address_of(names)
     for position in range(len(rows)):
         row, start = rows[position], starts[position]
         record = addresses[records[row, FILE]] + records[row, OFFSET]
@@ -186,18 +190,30 @@ def decode(
             if not _mark(record, end, steps, columns, names_at, spacing, line):
                 return row
             marked[row] = True
-        line += 4 * len(columns) * (start // spacing)
-        taken = min(window, steps - start) if window else steps
-        for column in range(len(columns)):
-            count, code = columns[column, h.COUNT], columns[column, h.TYPE]
-            width = 4 if code <= h.DOUBLE else columns[column, h.WIDTH]
-            to = address_of(out) + offsets[column] + done * count * width
-            at = _skip_steps(record + load32(line + 4 * column), end, start % spacing)
+        places[position, _RECORD], places[position, _END] = record, end
+        places[position, _MARKS] = line + 4 * len(columns) * (start // spacing)
+        places[position, _SKIP] = start % spacing
+        places[position, _TAKE] = min(window, steps - start) if window else steps
+    # List by list, since a list's steps look alike and so their branches are predicted.
+    for column in range(len(columns)):
+        count, code = columns[column, h.COUNT], columns[column, h.TYPE]
+        width = 4 if code <= h.DOUBLE else columns[column, h.WIDTH]
+        to = address_of(out) + offsets[column]
+        ahead_bytes = min(window * (6 + count * (4 if code <= h.DOUBLE else 1)) + 64, 4096)
+        for position in range(len(rows)):
+            # Each window is a few cache lines somewhere in the table. Ask for them early.
+            later = min(position + _AHEAD, len(rows) - 1)
+            at = places[later, _RECORD] + load32(places[later, _MARKS] + 4 * column)
+            for byte in range(0, ahead_bytes, 64):
+                prefetch(at + byte)
+            end, taken = places[position, _END], places[position, _TAKE]
+            at = places[position, _RECORD] + load32(places[position, _MARKS] + 4 * column)
+            at = _skip_steps(at, end, places[position, _SKIP])
             if not _steps(at, end, to, taken, count, code, width):
-                return row
+                return rows[position]
             if taken < window:
                 zero_bytes(to + taken * count * width, (window - taken) * count * width)
-        done += max(window, taken)
+            to += max(window, taken) * count * width
     return -1
 
 

@@ -64,6 +64,17 @@ def address_of(_typing: Any, array: Any) -> Any:
     return types.int64(array), generate
 
 
+def _emit_prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    reading, keep, data = _I32(0), _I32(3), _I32(1)
+    builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), reading, keep, data])
+
+
+prefetch = _instruction(types.void(types.int64), _emit_prefetch)
+"""A hint, which reads nothing and so may be given any address."""
+
+
 def _emit_narrow(builder: Any, bits: Any) -> Any:
     single = builder.fptrunc(builder.bitcast(bits, ir.DoubleType()), ir.FloatType())
     return builder.zext(builder.bitcast(single, _I32), _I64)
