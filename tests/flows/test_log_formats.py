@@ -3,13 +3,18 @@ import random
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sysmill.core.errors import BadInput
+from sysmill.flows import integer_lines
 from sysmill.flows.logs import chunk, formats
 from tests.support import convert
 
 DATA = Path(__file__).parent / "data"
+NUMBERS = st.text("0123456789", min_size=1, max_size=18)
 XML = (DATA / "ns3_flowmon.xml").read_text()
 HPCC = "0b000101 0b012c01 10000 100 5000 20 900 300\n0b000201 0b000101 10001 200 64 10 99 100\n"
 CONWEAVE = "1 300 10000 100 5000 20 900 300\n2 1 10001 200 64 10 99 100\n"
@@ -214,3 +219,12 @@ def test_changed_bytes_give_a_reject_or_valid_flows(parse, text):
                 0 <= value < 1e30 for flow in flows for value in flow[5:] if value is not None
             )
     assert 0 < rejected < 400
+
+
+@given(st.lists(st.tuples(*[st.tuples(NUMBERS, st.text(" \t", min_size=1))] * 8), min_size=1))
+def test_integers_of_any_length_between_any_blanks_are_read_as_python_reads_them(lines):
+    text = "".join("".join(map("".join, line)).rstrip() + "\n" for line in lines)
+    content = np.frombuffer(text.encode(), np.uint8)
+    columns = integer_lines.parse_integer_lines(content, integer_lines.CONWEAVE, ()).columns
+    expected = [[int(word) for word in line.split()] for line in text.splitlines()]
+    assert np.column_stack(list(columns.values())).tolist() == expected

@@ -96,7 +96,7 @@ class Folder:
     def run(self, sample: folders.Sample, workload: Workload) -> Run:
         """Return the results of a sample."""
         if len(sample.results) == 1:
-            return _run_from_text(sample.results[0], self._read(sample.results[0]), workload.sizes)
+            return run_from_text(sample.results[0], self._read(sample.results[0]), workload.sizes)
         ids, fct, ideal = (
             npy.for_kernel(self._array(name, "integers"), np.int64) for name in sample.results
         )
@@ -173,8 +173,10 @@ def _first_line_of_numbers(name: str, content: Bytes) -> NDArray[np.float64]:
         ) from None
 
 
-def _run_from_text(name: str, content: Bytes, sizes: NDArray[np.int64]) -> Run:
-    columns, numbers = parse_integer_lines(content, HPCC_WITH_ID, prefix=f"{name}: ")
+def run_from_text(name: str, content: Bytes, sizes: NDArray[np.int64]) -> Run:
+    """Return the normal traffic in ns-3's output, whose flows must have these `sizes`."""
+    unused = ("sip", "dip", "sport", "start")
+    columns, numbers = parse_integer_lines(content, HPCC_WITH_ID, unused, prefix=f"{name}: ")
     normal = columns["dport"] == NORMAL_TRAFFIC_PORT
     kept = slice(None) if normal.all() else normal
     ids, logged, fct, ideal = (columns[field][kept] for field in ("id", "size", "fct", "ideal"))
@@ -182,10 +184,8 @@ def _run_from_text(name: str, content: Bytes, sizes: NDArray[np.int64]) -> Run:
     def place(index: int) -> str:
         return f"{name}: line {numbers[kept][index]}"
 
-    known = (ids >= 0) & (ids < len(sizes))
-    checks.require(known, ids, place, f"a flow id must be within 0 .. {len(sizes) - 1}")
+    checks.require(ids < len(sizes), ids, place, f"a flow id must be within 0 .. {len(sizes) - 1}")
     checks.require_at_least(1, logged, place, "a size")
-    checks.require_at_least(0, fct, place, "a completion time")
     checks.require_at_least(1, ideal, place, "an ideal time")
     if (differs := logged != sizes[ids]).any():
         at = int(differs.argmax())
@@ -194,5 +194,6 @@ def _run_from_text(name: str, content: Bytes, sizes: NDArray[np.int64]) -> Run:
             f"{place(at)}: flow {ids[at]} has {logged[at]} bytes, but {sizes[ids[at]]} in "
             f"{folders.SIZES}. This is the result of another workload.",
         )
-    ids, fct, ideal = (npy.for_kernel(a, np.int64) for a in (ids, np.maximum(fct, ideal), ideal))
+    np.maximum(fct, ideal, out=fct)
+    ids, fct, ideal = (npy.for_kernel(column, np.int64) for column in (ids, fct, ideal))
     return Run(ids, fct, ideal, place, place, place)

@@ -84,7 +84,8 @@ class LogFile:
 
     def _integer_chunks(self, fields: tuple[str, ...]) -> Iterator[Chunk]:
         for text, first in whole_lines(self._blocks()):
-            found, numbers = parse_integer_lines(np.frombuffer(text, np.uint8), fields, first)
+            content = np.frombuffer(text, np.uint8)
+            found, numbers = parse_integer_lines(content, fields, ("sport",), first)
             if "sip" in found:
                 found["src"], found["dst"] = (found[ip] >> 8 & 0xFFFF for ip in ("sip", "dip"))
             names = {"flow": "id", "start_ns": "start", "fct_ns": "fct", "ideal_ns": "ideal"}
