@@ -8,7 +8,12 @@ if TYPE_CHECKING:
     from sysmill.reader.batches import Batches as Batches
     from sysmill.reader.dataset import Dataset as Dataset
     from sysmill.reader.locations import open as open
+    from sysmill.reader.regraph import open_regraph as open_regraph
+    from sysmill.reader.scores import Retrieval as Retrieval
+    from sysmill.reader.scores import cosine as cosine
+    from sysmill.reader.scores import retrieval as retrieval
     from sysmill.reader.table import Table as Table
+    from sysmill.reader.triplets import Triplets as Triplets
 
 __getattr__ = lazy_names(
     __name__,
@@ -17,5 +22,11 @@ __getattr__ = lazy_names(
         "Dataset": "dataset",
         "Table": "table",
         "Batches": "batches",
+        "Triplets": "triplets",
+        "open_regraph": "regraph",
+        "retrieval": "scores",
+        "cosine": "scores",
+        "Retrieval": "scores",
+        "lightning": "",
     },
 )

@@ -106,15 +106,15 @@ class RowSampler:
 class Batches(Sequence[Any]):
     """One rank's batches of one epoch. Each is loaded when it is asked for, as often as it is."""
 
-    def __init__(self, sampler: Sampler, plan: Plan) -> None:
-        self.sampler, self.plan = sampler, plan
+    def __init__(self, source: Sampler, plan: Plan) -> None:
+        self.source, self.plan = source, plan  # Lightning takes a `sampler` for a DataLoader's
         self.key = counter.key_of(plan.seed, plan.epoch)
-        self._count = len(sampler)
+        self._count = len(source)
         self._steps = range(plan.steps(self._count))[plan.start :]
         self._convert: Callable[[Any], Any] | None = None
 
     def __repr__(self) -> str:
-        return f"<{len(self)} batches of {self.sampler.table!r}>"
+        return f"<{len(self)} batches of {self.source.table!r}>"
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -122,7 +122,7 @@ class Batches(Sequence[Any]):
     def __getitem__(self, number: Any) -> Any:
         if isinstance(number, slice):
             return self._with(_steps=self._steps[number])
-        batch = self.sampler.load(self.items(number), self.key)
+        batch = self.source.load(self.items(number), self.key)
         return self._convert(batch) if self._convert else batch
 
     def __iter__(self) -> Iterator[Any]:
@@ -149,10 +149,10 @@ class Batches(Sequence[Any]):
 
         if layout is None:
             return self._with(_convert=torch.tensors)
-        if layout not in (layouts := self.sampler.table.loader.layouts()):
-            name = self.sampler.table.name
+        if layout not in (layouts := self.source.table.loader.layouts()):
+            name = self.source.table.name
             raise UsageError(f"table {name!r}: {unknown('layout', layout, layouts)}")
-        return self._with(_convert=functools.partial(torch.arranged, self.sampler.table, layout))
+        return self._with(_convert=functools.partial(torch.arranged, self.source.table, layout))
 
     def to_dgl(self) -> Batches:
         """Give batched `DGLGraph`s, with `ndata["feat"]` and `edata["edge_type"]`.
@@ -160,7 +160,7 @@ class Batches(Sequence[Any]):
         A triplet batch has `sample`, `same_sample`, `different_sample`, `label` and, with a pool,
         `pool`: a list of one batched graph for each anchor.
         """
-        self.sampler.table.require_graphs("to_dgl")
+        self.source.table.require_graphs("to_dgl")
         import_extra("dgl", "dgl")
         from sysmill.reader.adapters import dgl
 
@@ -168,7 +168,7 @@ class Batches(Sequence[Any]):
 
     def to_pyg(self) -> Batches:
         """Give PyG `Batch`es, with `x`, `edge_index`, `edge_type`, `batch`, `ptr` and `row`."""
-        self.sampler.table.require_graphs("to_pyg")
+        self.source.table.require_graphs("to_pyg")
         import_extra("torch_geometric", "pyg")
         from sysmill.reader.adapters import pyg
 
@@ -179,7 +179,7 @@ class Batches(Sequence[Any]):
         import_extra("tensorflow", "tensorflow")
         from sysmill.reader.adapters import tensorflow
 
-        return tensorflow.dataset(self._with(_convert=None), self.sampler.specs())
+        return tensorflow.dataset(self._with(_convert=None), self.source.specs())
 
     def _with(self, **changes: Any) -> Batches:
         changed = copy.copy(self)

@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from sysmill.core.cache import cached_file
 from sysmill.core.errors import UsageError, unknown
-from sysmill.core.loader import StoredTable, whole_number
+from sysmill.core.loader import StoredTable
 from sysmill.core.mapped import PartFiles, Shard, checked_digest, damaged
 from sysmill.core.source import cache_folder
 from sysmill.reader.dataset import Dataset
+from sysmill.reader.remote import request
 from sysmill.store.manifest import (
     TABLE_WIDE,
     TableEntry,
@@ -32,8 +33,7 @@ class BuiltDataset(Dataset):
     def __init__(self, location: str, version: int | None, cache: str | os.PathLike[str] | None):
         self._storage = open_storage(location)
         self._cache = None if cache is None else Path(cache).expanduser().absolute()
-        wanted = None if version is None else whole_number("version", version, 1)
-        self.manifest = read_manifest(self._storage, wanted)
+        self.manifest = request(self._storage, read_manifest, version)
         kinds = {name: table["kind"] for name, table in self.manifest["tables"].items()}
         super().__init__(self._storage.location, self.manifest["version"], kinds)
         if lock := hold_version(self._storage, self.version):
@@ -115,12 +115,13 @@ def _fetcher(storage: Storage, cache: Path) -> Callable[[Sequence[Shard]], list[
 def _cached_shard(storage: Storage, cache: Path, shard: Shard) -> Path:
     def download(draft: Path) -> None:
         try:
-            storage.download(shard.location.removeprefix(storage.url("")), draft)
+            request(storage, type(storage).download, name, draft)
         except FileNotFoundError:
             raise damaged(shard, "the file is gone") from None
         with draft.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != shard.sha256:
                 raise damaged(shard, "its checksum is not the manifest's")
 
+    name = shard.location.removeprefix(storage.url(""))
     path = cache / "shards" / checked_digest(shard)
     return cached_file(path, lambda copy: copy.stat().st_size == shard.size, download)

@@ -2,6 +2,7 @@
 
 import os
 
+from sysmill.core.loader import whole_number
 from sysmill.reader.built import BuiltDataset
 from sysmill.reader.dataset import Dataset
 
@@ -14,8 +15,13 @@ def open(
 ) -> Dataset:
     """Open the newest version of a dataset, or the one given, and stay on it.
 
-    `location` is the `output` of a build: a folder, or an `s3://` or `gs://` URL. `cache` is the
-    folder for downloaded shards and decoded Parquet columns, by default `$SYSMILL_CACHE` or else
-    `~/.cache/sysmill`.
+    `location` is the `output` of a build: a folder, or an `s3://` or `gs://` URL. It may also be
+    the `redis://` URL of an export. `cache` is the folder for downloaded shards and decoded Parquet
+    columns, by default `$SYSMILL_CACHE` or else `~/.cache/sysmill`.
     """
+    version = None if version is None else whole_number("version", version, 1)
+    if isinstance(location, str) and location.startswith(("redis://", "rediss://")):
+        from sysmill.reader.redis import open_redis
+
+        return open_redis(location, version)
     return BuiltDataset(os.fspath(location), version, cache)

@@ -121,12 +121,12 @@ class TripletSampler:
 class Triplets(Batches):
     """Batches of `{"anchor": g, "positive": g, "negative": g}` and, with a pool, `"pool"`."""
 
-    sampler: TripletSampler
+    source: TripletSampler
 
     @property
     def skipped(self) -> int:
         """How many functions the rules leave no anchor. Their rows still serve as negatives."""
-        return self.sampler.choices.skipped
+        return self.source.choices.skipped
 
 
 def _choices(table: Table, rules: Rules) -> Choices:

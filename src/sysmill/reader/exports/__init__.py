@@ -30,6 +30,8 @@ class Layout(NamedTuple):
 LAYOUTS: dict[str, Layout] = {
     "m3": Layout("sysmill.reader.exports.m3:export", ("flow-paths",)),
     "mlgo": Layout("sysmill.reader.exports.mlgo:export", ("mlgo-logs", "mlgo-corpus")),
+    "regraph": Layout("sysmill.reader.exports.regraph:export", ("binary-graphs",)),
+    "redis": Layout("sysmill.reader.exports.redis:export", ("binary-graphs",)),
 }
 
 
