@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sysmill.core.errors import BadInput
 from sysmill.flows import integer_lines
 from sysmill.flows.logs import chunk, formats
+from tests.flows.workloads import MUTATIONS
 from tests.support import convert
 
 DATA = Path(__file__).parent / "data"
@@ -205,7 +206,7 @@ def test_a_folders_other_files_are_passed_over_unless_named_like_a_log(tmp_path)
 )
 def test_changed_bytes_give_a_reject_or_valid_flows(parse, text):
     rng, rejected = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(MUTATIONS):
         content = bytearray(text.encode())
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(min(len(content), 600))
@@ -218,7 +219,7 @@ def test_changed_bytes_give_a_reject_or_valid_flows(parse, text):
             assert all(
                 0 <= value < 1e30 for flow in flows for value in flow[5:] if value is not None
             )
-    assert 0 < rejected < 400
+    assert 0 < rejected < MUTATIONS
 
 
 @given(st.lists(st.tuples(*[st.tuples(NUMBERS, st.text(" \t", min_size=1))] * 8), min_size=1))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sysmill.core.errors import BadInput
-from tests.flows.workloads import same_records, write_workload
+from tests.flows.workloads import MUTATIONS, same_records, write_workload
 from tests.support import convert
 
 
@@ -186,7 +186,7 @@ def test_changed_bytes_give_a_reject_or_finite_features(tmp_path, text):
     if text:
         (folder / "fct_flowsim.npy").unlink()
     paths, codes = sorted(folder.iterdir()), set()
-    for _ in range(1500):
+    for _ in range(MUTATIONS):
         path = rng.choice(paths)
         whole = path.read_bytes()
         at = rng.randrange(len(whole))

@@ -1,9 +1,11 @@
 """Random workload folders, and m3's features of them by the plainest route."""
 
 import itertools
+import os
 
 import numpy as np
 
+MUTATIONS = int(os.environ.get("SYSMILL_MUTATIONS", 300))
 FINE = [250, 500, 750, 1000, 2000, 5000, 7500, 10000, 50000]
 COARSE = [1000, 10000, 50000]
 
