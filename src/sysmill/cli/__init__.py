@@ -17,6 +17,7 @@ COMMANDS = {
     "verify": ("upkeep:verify", "Read every file again, against its checksum and schema."),
     "export": ("export:export", "Write a table in the layout that an existing trainer expects."),
     "gc": ("upkeep:gc", "Delete what only older versions use."),
+    "catalog": ("catalog:catalog", "List, show and sample collections of programs, by URI."),
 }
 """Where in this package each command is, and its line in `--help`, which imports none of them."""
 

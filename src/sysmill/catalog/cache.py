@@ -1,0 +1,58 @@
+"""The catalog's part of the cache. Things appear in it whole, so processes may race."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sysmill.core.cache import cached_file
+from sysmill.core.source import cache_folder
+from sysmill.store.folder import is_settled, stamp_of
+
+
+def cache_path(section: str, key: str) -> Path:
+    return cache_folder().absolute() / "catalog" / section / key
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Give a temporary folder from which a rename reaches `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".tmp", dir=path.parent) as folder:
+        yield Path(folder)
+
+
+def put_once(path: Path, make: Callable[[], bytes]) -> None:
+    """Create a file unless it exists: replacing it would move a stamp that a build relies on."""
+
+    def write(draft: Path) -> None:
+        draft.write_bytes(make())
+
+    cached_file(path, Path.is_file, write)
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder in such a way that no one finds half of it."""
+    with scratch_beside(folder) as scratch, contextlib.suppress(FileNotFoundError):
+        folder.rename(scratch / "discarded")
+
+
+def checksum_of(file: str) -> str:
+    """Return a file's SHA-256, which is computed once for each stamp that the file has."""
+    with open(file, "rb") as opened:
+        stamp = stamp_of(os.fstat(opened.fileno()))
+        note = cache_path("checksums", key_of(file, stamp))
+        with contextlib.suppress(FileNotFoundError):
+            return note.read_text()
+        settled = is_settled(stamp)
+        checksum = hashlib.file_digest(opened, "sha256").hexdigest()
+    if settled:
+        put_once(note, checksum.encode)
+    return checksum
