@@ -62,6 +62,7 @@ class Analysis:
         w["links"]["kind"][: len(links)] = links[:, 1]
         w["links"]["value"][: len(links)] = links[:, 2]
         w["labels"][: len(image.labels)] = image.labels
+        w["image"], w["table_count"] = w["image"] + 1, 0
         w["table_address"] = image.table_address
         w["mutable_start"], w["mutable_end"] = image.mutable
         w["text_start"], w["text_end"] = image.strings
@@ -116,8 +117,13 @@ class Analysis:
         write = _writer(graph)
         w["min_nodes"], w["max_nodes"] = sizes
         self._collect()
+        all_tables_seen = False
         for number in numbers:
             self.walk(self._functions[number])
+            if w["guessed"] and not all_tables_seen:
+                self._survey_tables(numbers)
+                self.walk(self._functions[number])
+                all_tables_seen = True
             outcome = write(self._address, number)
             if outcome in (TOO_SMALL, TOO_LARGE):
                 counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
@@ -125,6 +131,13 @@ class Analysis:
                 yield self._collect()
         self.templates.check()
         yield self._collect()
+
+    def _survey_tables(self, numbers: list[int]) -> None:
+        """Note where all tables start, since one without a bound ends where the next begins."""
+        for number in numbers:
+            self.walk(self._functions[number], ws.SURVEY)
+            if self.w["guessed"]:
+                self.walk(self._functions[number])
 
     def _collect(self) -> Graphs:
         w = self.w

@@ -63,6 +63,8 @@ class Architecture(NamedTuple):
     flags: str = ""
     """Decides the instructions of an `IT` block."""
     windows_arguments: str = ""
+    first_entry: bytes = b""
+    """A pattern for the code before a second entry."""
     second_entry: int = 0
     """How far into a function local calls may enter it."""
 
@@ -117,6 +119,12 @@ _ARM = InstructionSet(
     scratch=r"pc|tmp\w+|shift_carry|TB|ISAModeSwitch|mult_\w+|Q|GE\d",
     composite=r"q\d+|d\d|d1[0-5]",
     traps=((0xFFF000F0, 0xE7F000F0),),
+    # vldm and vstm of more than 16 words overflow SLEIGH's parser.
+    opaque=tuple(
+        (mask | count, match | count)
+        for mask, match in ((0x0F800E00, 0x0C800A00), (0x0FA00E00, 0x0D200A00))
+        for count in (0x80, 0x40, 0x20, 0x18, 0x14, 0x12, 0x11)
+    ),
     exchanges=((0xFE000000, 0xFA000000),),
 )
 _THUMB = _ARM._replace(
@@ -151,7 +159,7 @@ def _mips(bits: int, big: bool) -> Architecture:
         scratch="pc|ISAModeSwitch",
         composite=r"f\d+_\d+|ac\d",
         traps=((0xFC00003F, 0x0000000D), (0xFFFF003F, 0x00000034)),
-        opaque=((0xFC000000, 0x74000000),),
+        opaque=((0xFC000000, 0x74000000),),  # jalx
     )
     more = "t0 t1 t2 t3 f12 f13 f14 f15" if bits == 64 else "f12 f14"
     return Architecture(
@@ -176,7 +184,7 @@ def _riscv(bits: int) -> Architecture:
         encodings.RISCV_64 if bits == 64 else encodings.RISCV_32,
         banks="zero ft0",
         special=(0, 1, 2),
-        traps=((0xFFFFFFFF, 0x00100073), (0xFFFFFFFF, 0x9002), (0xFFFFFFFF, 0xC0001073)),
+        traps=tuple((0xFFFFFFFF, code) for code in (0x00100073, 0x9002, 0xC0001073, 0)),
     )
     arguments = _numbered("a", 0, 7) + _numbered("fa", 0, 7)
     padding = rb"[\0\x01]\0|\x13\0\0\0"
@@ -195,7 +203,7 @@ def _powerpc(language: str, capstone: str, cutting: int, padding: bytes) -> Arch
         scratch=r"pc|r2Save|xer_(?!ca$)\w+|fp_\w+",
         composite="crall",
         traps=((0xFFE007FE, 0x7FE00008), (0xFFE00000, 0x0FE00000)),
-        opaque=((0xFC000000, 0x10000000),),
+        opaque=((0xFC000000, 0x10000000),),  # AltiVec, some of which corrupts SLEIGH's heap
     )
     arguments = _numbered("r", 3, 10) + _numbered("f", 1, 8)
     return Architecture((instructions,), "r1", "r31", "r3 f1", arguments, padding, 4, "LR")
@@ -238,7 +246,12 @@ ARCHITECTURES = {
     ),
     "ppc_64": _powerpc(
         "PowerPC:LE:64:A2ALT", "PPC 64", WORDS, rb"\0{4}\0[\0\x09].{6}|\0\0[\0\x42][\0\x60]"
-    )._replace(table_pointer="r2", own_address="r12", second_entry=8),
+    )._replace(
+        table_pointer="r2",
+        own_address="r12",
+        first_entry=rb"..[\x4c\x40]\x3c..\x42\x38",
+        second_entry=8,
+    ),
 }
 
 INSTRUCTION_SETS = [each for arch in ARCHITECTURES.values() for each in arch.sets]

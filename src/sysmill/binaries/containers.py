@@ -86,7 +86,11 @@ def _members(content: Bytes) -> Iterator[tuple[str, Bytes]]:
             name = content[at + 60 :][:skip].tobytes().rstrip(b"\0")
         text = name.removesuffix(b"/").decode(errors="backslashreplace")
         data = take(content, at + 60, int(size), f"member {text!r}")[skip:]
-        if name == b"//":
+        if name == b"/" and at == len(_ARCHIVE):  # the index shows a cut between two members
+            count = min(int.from_bytes(data[:4].tobytes()), len(data) // 4 - 1)
+            last = data[4 : 4 + 4 * count].view(">u4").max() if count > 0 else at
+            take(content, int(last), 60, "the last member in the index")
+        elif name == b"//":
             long_names = data.tobytes()
         elif text and data[:4].tobytes() in (_ELF, *_MACHO, *_BITCODE):
             yield text, data

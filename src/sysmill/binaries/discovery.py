@@ -1,7 +1,7 @@
 """Find the functions that no symbol or table names.
 
-Each round walks the known functions. What they call or jump to outside themselves is a function.
-So is the first code after the last that a function reaches, once the padding is skipped.
+Each round walks the known functions. What they call is a function. So is the first code
+after the last that a function reaches, once the padding is skipped.
 """
 
 import re
@@ -13,6 +13,7 @@ from sysmill.binaries.architectures import ARCHITECTURES
 from sysmill.binaries.functions import Function, code_range, list_functions
 from sysmill.binaries.image import IMPORTS, Image, Symbol
 from sysmill.binaries.unwind import likely_entry
+from sysmill.binaries.workspace import BRANCHED_TO, CALLED, EXPLORE, PASSED_THROUGH, SURVEY
 
 _MAX_ROUNDS = 12
 _STUB_STEPS = 4
@@ -25,9 +26,10 @@ def discover(analysis: Analysis, image: Image) -> list[Function]:
     if image.complete:
         return functions
     search = _Search(analysis, image)
-    for _ in range(_MAX_ROUNDS):
-        found = list_functions(image, search.round(functions))
-        if found == functions:
+    for number in range(_MAX_ROUNDS):
+        # A table without a bound would swallow the next function, unless that one's is known.
+        found = list_functions(image, search.round(functions, EXPLORE if number else SURVEY))
+        if found == functions and not search.cut_short:
             break
         functions = found
         analysis.settle(functions)
@@ -43,22 +45,27 @@ class _Search:
         self._sized = [function for function in self._given if function.symbol.size > 0]
         self._sized_starts = [function.start for function in self._sized]
         self._targets: set[int] = set()
+        self._purpose, self.cut_short = EXPLORE, False
+        self._stubs: set[int] = set()
         self._branched_to: set[int] = set()
         self._in_gaps: list[Symbol] = []
 
-    def round(self, functions: list[Function]) -> list[Symbol]:
+    def round(self, functions: list[Function], purpose: int) -> list[Symbol]:
         """Return the symbols that follow from walking these functions."""
+        self._purpose, self.cut_short = purpose, False
         # The gaps are searched afresh, since a function may have grown over what was found there.
         guessed = {symbol.address for symbol in self._in_gaps} - self._targets
         sure = [function.symbol for function in functions if function.symbol.address not in guessed]
         anchors, self._in_gaps = list_functions(self._image, sure), []
         starts = [function.start for function in anchors]
         for start, end in self._image.code:
+            previous = start
             for function in anchors[bisect_left(starts, start) : bisect_left(starts, end)]:
-                self._fill(start, function.start)
+                self._fill(previous, start, function.start)
                 reach = function.end if function.symbol.fragment else self._explore(function)
                 start = max(start, function.end if function.symbol.size else reach)
-            self._fill(start, end)
+                previous = function.symbol.address
+            self._fill(previous, start, end)
         # Only a cold part is entered by a conditional branch and has its own frame description.
         given = [
             symbol._replace(fragment=True)
@@ -70,15 +77,25 @@ class _Search:
 
     def _explore(self, function: Function) -> int:
         """Walk a function, note where it leads, and return the end of what it reaches."""
-        self._analysis.walk(function)
-        w = self._w
-        if function.symbol.size or not w["undecodable"]:
-            for stray in w["strays"][: w["stray_count"]].tolist():
-                if stray < 0:
-                    self._branched_to.add(-stray)
-                elif self._could_start_function(stray):
-                    self._targets.add(stray)
-        return int(w["reach"])
+        self._analysis.walk(function, self._purpose)
+        self.cut_short |= self._purpose == SURVEY and bool(self._w["guessed"])
+        if function.symbol.size or not self._w["undecodable"]:
+            for address, kind in self._exits():
+                if kind == BRANCHED_TO:
+                    self._branched_to.add(address)
+                elif kind == PASSED_THROUGH:
+                    self._stubs.add(address)
+                elif kind == CALLED and self._could_start_function(address):
+                    self._targets.add(self._first_entry(address))
+        return int(self._w["reach"])
+
+    def _first_entry(self, address: int) -> int:
+        earlier = address - self._arch.second_entry
+        before = self._image.read(earlier, address).tobytes()
+        return earlier if re.fullmatch(self._arch.first_entry, before, re.DOTALL) else address
+
+    def _exits(self) -> list[tuple[int, int]]:
+        return self._w["exits"][: self._w["exit_count"]].tolist()
 
     def _could_start_function(self, address: int) -> bool:
         number = bisect_right(self._sized_starts, address) - 1
@@ -87,8 +104,8 @@ class _Search:
         is_aligned = address % self._arch.alignment < len(self._arch.sets)
         return is_aligned and code_range(self._image, address) is not None
 
-    def _fill(self, start: int, end: int) -> None:
-        """Take the code between two addresses as one function after another."""
+    def _fill(self, previous: int, start: int, end: int) -> None:
+        """Take the code between two addresses as functions. The last was at `previous`."""
         while self._image.search_gaps and start < end:
             start += -start % self._arch.alignment
             code = self._image.read(start, end)
@@ -96,10 +113,13 @@ class _Search:
             if padding is None or padding.end() == len(code):
                 break
             start += padding.end()
-            symbol = Symbol(likely_entry(self._image, start))
+            symbol = Symbol(likely_entry(self._image, start, previous))
             reach = self._explore(Function(start, end, symbol))
-            if not self._w["undecodable"] and not self._is_stub():
+            # What jumps back into the last function is a part of it, such as a landing pad.
+            is_part = any(previous + 8 < to < start and how != CALLED for to, how in self._exits())
+            if not (self._w["undecodable"] or is_part or start in self._stubs or self._is_stub()):
                 self._in_gaps.append(symbol)
+                previous = symbol.address
             start = max(reach, start + self._arch.alignment)
 
     def _is_stub(self) -> bool:

@@ -47,10 +47,18 @@ def load_linked(file: ElfFile) -> Image:
         for s in present
         if s.flags & elf.EXECUTABLE and not s.name.startswith(_STUBS) and s.size
     ]
-    image = Image(file.arch, file.word_size, with_slack(file.content), regions, sorted(code))
+    # PowerPC's table of imports takes no room in the file.
+    plt = next((s for s in file.sections if s.name == ".plt" and s.type == elf.NOBITS), None)
+    extra = min(max(plt.size, 0), len(file.content)) if plt else 0
+    if plt and plt.address < 2**62:
+        regions.append(Region(plt.address, plt.address + extra, len(file.content)))
+    memory = with_slack(file.content, extra)
+    image = Image(file.arch, file.word_size, memory, regions, sorted(code))
     image.mutable = span([s.range for s in data if s.name in (".data", ".sdata")][:1])
     image.strings = span([s.range for s in data if s.name.startswith(".rodata")])
     tables = [s.range for s in data if s.name.startswith((".rodata", ".data", ".sdata"))]
+    if file.header["type"] == elf.SHARED:  # where a pointer must be relocated, and so writable
+        tables = [s.range for s in data if s.name.startswith((".data", ".sdata"))]
     if not file.sections:
         image.code = sorted(r[:2] for r, s in zip(regions, loads, strict=True) if s["flags"] & 1)
         image.strings = span([region[:2] for region in regions])

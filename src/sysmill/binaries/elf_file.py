@@ -16,7 +16,7 @@ from sysmill.binaries.image import (
 )
 from sysmill.core.inputs import Bytes
 
-OBJECT, CORE = 1, 4
+OBJECT, SHARED, CORE = 1, 3, 4
 PROGBITS, SYMTAB, STRTAB, RELA, NOBITS, REL, DYNSYM, SYMTAB_SHNDX = 1, 2, 3, 4, 8, 9, 11, 18
 WRITABLE, ALLOCATED, EXECUTABLE = 1, 2, 4
 LOAD, DYNAMIC = 1, 2

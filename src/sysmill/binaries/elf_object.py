@@ -6,6 +6,7 @@ builds an address, the first gets the whole of it, and the second adds the zero 
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,18 +30,29 @@ from sysmill.core.errors import BadInput
 _BASE = 0x10000
 """Where the first section goes, so that no address looks like a small number."""
 _MAX_BYTES = 1 << 30
+_DISTANCE_TO_TABLE = -1
+"""In place of the address of MIPS's `_gp_disp`, which depends on where it is used."""
+
+_DATA: dict[str, Callable[[Integers, Integers, Integers], Integers]] = {
+    "absolute": lambda target, place, stored: target,
+    "relative": lambda target, place, stored: target - place,
+    "relative_upper": lambda target, place, stored: target - place + 0x8000 >> 16,
+    "subtract": lambda target, place, stored: stored - target,
+    "table": lambda target, place, stored: target - _BASE,
+}
 
 # For each way of relocating, with the size of what it changes, the types that work that way.
 # `table` is relative to the GOT or TOC, which is put at `_BASE`. `slot` refers to a GOT entry.
 _MIPS = {
     ("absolute", 4): (2,),
     ("absolute", 8): (18,),
-    ("table", 4): (12,),
     ("jump", 4): (4,),
     ("branch", 4): (10,),
     ("upper", 4): (5, 9),
     ("result", 4): (11, 19, 20),
 }
+_MIPS_32 = _MIPS | {("table", 4): (12,)}
+_MIPS_64 = _MIPS | {("table", 8): (12,), ("table_pointer", 4): (7,)}
 _RISCV = {
     ("absolute", 4): (1, 35),
     ("absolute", 8): (2,),
@@ -85,7 +97,8 @@ _RULES: dict[str, dict[tuple[str, int], tuple[int, ...]]] = {
     },
     "ppceb_32": _POWERPC,
     "ppc_64": _POWERPC | {("absolute", 8): (38,)},
-    **dict.fromkeys(("mips_32", "mipseb_32", "mips_64", "mipseb_64"), _MIPS),
+    **dict.fromkeys(("mips_32", "mipseb_32"), _MIPS_32),
+    **dict.fromkeys(("mips_64", "mipseb_64"), _MIPS_64),
     **dict.fromkeys(("riscv_32", "riscv_64"), _RISCV),
 }
 
@@ -141,6 +154,8 @@ def load_object(file: ElfFile) -> Image:
         )
         if len(relocations.symbol) and relocations.symbol.max() >= len(symbols):
             raise malformed(f"a relocation names a symbol beyond the {len(symbols)} there are")
+        if file.arch.startswith("mips") and "_gp_disp" in (names := symbols.names(numbers)):
+            addresses[names.index("_gp_disp")] = _DISTANCE_TO_TABLE
         _relocate(image, relocations, addresses, slots, symbols.binding == 0)
     image.find_labels([s.range for s in placed if s.name.startswith((".rodata", ".data"))])
     return image
@@ -148,7 +163,7 @@ def load_object(file: ElfFile) -> Image:
 
 def _stored(image: Image, places: Integers, size: int) -> Integers:
     offsets = places - _BASE
-    if offsets.min() < 0 or offsets.max() + size > len(image.memory):
+    if offsets.min() < 0 or offsets.max() > len(image.memory) - size:
         raise malformed("a relocation lies outside the sections")
     raw = image.memory[offsets[:, None] + np.arange(size)]
     return raw.view(f"{image.order}i{size}")[:, 0].astype(np.int64)
@@ -157,42 +172,36 @@ def _stored(image: Image, places: Integers, size: int) -> Integers:
 def _relocate(
     image: Image, relocations: Relocations, addresses: Integers, slots: Integers, local: np.ndarray
 ) -> None:
-    links = [np.empty((0, 3), np.int64)]
+    links, explicit = [np.empty((0, 3), np.int64)], relocations.addend is not None
+    present = set(np.unique(relocations.type).tolist())
     for (way, size), types in _RULES[image.arch].items():
-        chosen = np.flatnonzero(
-            functools.reduce(np.logical_or, (relocations.type == t for t in types))
-        )
-        if not len(chosen):
+        if present.isdisjoint(types):
             continue
+        chosen = np.flatnonzero((relocations.type[:, None] == types).any(axis=1))
         place, symbol = relocations.offset[chosen], relocations.symbol[chosen]
         address, stored = addresses[symbol], _stored(image, place, size)
-        explicit = relocations.addend is not None
+        address = np.where(address == _DISTANCE_TO_TABLE, _BASE - place, address)
         addend = stored if relocations.addend is None else relocations.addend[chosen]
-        if way in ("branch", "jump") and not explicit:
-            link = place, LINK_SHIFT, (address & ~1) - (place if way == "branch" else 0)
+        if way in _DATA:
+            image.write(place, _DATA[way](address + addend, place, stored), size)
+        elif way in ("slot", "table_slot"):
+            image.write(place, slots[symbol] + addend - (place if way == "slot" else _BASE), size)
+        elif way == "table_address":
+            image.write(place, _BASE + addend - place, size)
+        elif way in ("branch", "jump") and not explicit:  # the instruction holds the addend
+            links.append(_links(place, LINK_SHIFT, (address & ~1) - place * (way == "branch")))
         elif way in ("branch", "jump", "call"):
             bias = 4 * (way == "branch" and image.arch.startswith("mips"))
-            link = place, LINK_TARGET, address + (0 if way == "call" else addend + bias)
-        elif way in ("result", "upper"):
-            upper = (stored << 48 >> 32) * local[symbol] if way == "upper" else 0
-            link = (
-                place & (-4 if size == 2 else -1),
-                LINK_RESULT,
-                address + (addend if explicit else upper),
-            )
+            links.append(_links(place, LINK_TARGET, address + (addend + bias) * (way != "call")))
+        elif way == "table_pointer":
+            links.append(_links(place, LINK_RESULT, np.full_like(place, _BASE)))
         else:
-            value = {
-                "absolute": address + addend,
-                "relative": address + addend - place,
-                "relative_upper": address + addend - place + 0x8000 >> 16,
-                "subtract": stored - address - addend,
-                "table": address + addend - _BASE,
-                "table_address": _BASE + addend - place,
-                "table_slot": slots[symbol] + addend - _BASE,
-                "slot": slots[symbol] + addend - place,
-            }
-            image.write(place, value[way], size)
-            continue
-        links.append(np.stack(np.broadcast_arrays(*link), axis=1))
+            if not explicit:
+                addend = (stored << 48 >> 32) * local[symbol] * (way == "upper")
+            links.append(_links(place & -4 if size == 2 else place, LINK_RESULT, address + addend))
     joined = np.concatenate(links)
     image.links = joined[joined[:, 0].argsort(kind="stable")]
+
+
+def _links(places: Integers, kind: int, values: Integers) -> Integers:
+    return np.stack([places, np.full_like(places, kind), values], axis=1)

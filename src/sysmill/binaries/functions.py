@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sysmill.binaries.image import Image, Symbol
-from sysmill.binaries.names import is_fragment
+from sysmill.binaries.names import is_fragment, is_stub
 
 
 class Function(NamedTuple):
@@ -26,6 +26,8 @@ def list_functions(image: Image, symbols: Iterable[Symbol]) -> list[Function]:
     address_mask = -2 if image.arch == "arm_32" else -1
     best: dict[int, Symbol] = {}
     for symbol in symbols:
+        if is_stub(symbol.name):
+            continue
         start = symbol.address & address_mask
         if (other := best.setdefault(start, symbol)) is not symbol:
             first = min(symbol, other, key=_precedence)

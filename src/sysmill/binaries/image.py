@@ -140,8 +140,8 @@ class Image:
         return self.memory[:0]
 
 
-def with_slack(content: Bytes) -> NDArray[np.uint8]:
-    return np.concatenate([content, np.zeros(SLACK, np.uint8)])
+def with_slack(content: Bytes, extra: int = 0) -> NDArray[np.uint8]:
+    return np.concatenate([content, np.zeros(extra + SLACK, np.uint8)])
 
 
 def span(ranges: list[tuple[int, int]]) -> tuple[int, int]:

@@ -13,7 +13,7 @@ _RUNTIME = re.compile(
     r"_start|__start|_init|_fini|frame_dummy|call_weak_fn|(de)?register_tm_clones|load_gp|hlt"
     r"|__do_global_\w+|__libc_csu_\w+|__(x86|i686)\.get_pc_thunk\.\w+|_(save|rest)(gpr|fpr|vr)\w*"
     r"|_dl_relocate_static_pie|call_(gmon_start|frame_dummy|__+do_global_\w+)"
-    r"|__stack_chk_fail_local|__\w*Thunk_\w+|__\w+_(veneer|from_arm|from_thumb)|\.pic\..*"
+    r"|__stack_chk_fail_local|\.pic\..*"
 )
 _WINDOWS_RUNTIME = re.compile(
     r"_*(w?(Win)?[mM]ain|tmain|DllMain)CRTStartup|_*CRT_INIT|pre_c(pp)?_init|__main|_*setargv"
@@ -23,6 +23,10 @@ _WINDOWS_RUNTIME = re.compile(
     r"|register_frame_ctor|_+(initialize|register|execute)_onexit_\w+|__(acrt|scrt|security)_\w+"
     r"|DllEntryPoint|_(get|set)_invalid_parameter_handler|mingw_\w+_handler|__p__\w+"
     r"|_(un)?lock_file"
+)
+_STUB = re.compile(
+    r"^__(plt_|long_branch_|\w*Thunk_|\w+_(veneer|from_arm|from_thumb)$)"
+    r"|\.(plt_(call|pic|branch)\d*|long_branch)\."
 )
 _COLD = re.compile(r"\.cold(\.\d+)?$")
 _CLONE = re.compile(
@@ -36,8 +40,10 @@ _PARTS = re.compile(
     r"\(anonymous namespace\)|\boperator(?:\(\)|\[\]| (?:new|delete)(?:\[\])?|<=>|<<=?|>>=?|->\*?"
     r"|[<>]=?| )|\[abi:\w+\]|->|[<>() ]|(?:(?!\boperator\b|\[abi:|->)[^<>() ])+|."
 )
-_QUALIFIERS = {"const", "volatile", "&", "&&", "noexcept"}
-_THUNK = re.compile(r"^(?:non-virtual|virtual|covariant return) thunk to ")
+_NOISE = re.compile(
+    r"^(?:non-virtual|virtual|covariant return) thunk to "
+    r"|(?<=\))(?: const| volatile| &&?| noexcept)+"
+)
 
 
 class Identity(NamedTuple):
@@ -50,6 +56,11 @@ def is_runtime(symbol: str, windows: bool) -> bool:
     if _RUNTIME.fullmatch(symbol):
         return True
     return windows and bool(_WINDOWS_RUNTIME.fullmatch(_GROUP_END.split(symbol)[0]))
+
+
+def is_stub(symbol: str) -> bool:
+    """Whether a symbol names a linker's stub, which calls are followed through."""
+    return bool(_STUB.search(symbol))
 
 
 def is_fragment(symbol: str) -> bool:
@@ -101,7 +112,7 @@ def _demangle(mangled: str) -> str | None:
 def _without_types(text: str) -> str:
     """Drop the return type, the template arguments and the parameters of a demangled name."""
     words, depth = [""], 0
-    for part in _PARTS.findall(_THUNK.sub("", text)):
+    for part in _PARTS.findall(_NOISE.sub("", text)):
         if part in ("<", "("):
             depth += 1
         elif part in (">", ")"):
@@ -110,10 +121,6 @@ def _without_types(text: str) -> str:
             continue
         elif part == " " and "operator " not in words[-1]:
             words.append("")
-        elif words[-1] == "const" and part.startswith("::"):
-            words.pop()
-            words[-1] += part
         else:
             words[-1] += part
-    words = [word.removeprefix("const::") for word in words if word and word not in _QUALIFIERS]
-    return words[-1].removesuffix(" const") if words else ""
+    return next((word for word in reversed(words) if word), "")

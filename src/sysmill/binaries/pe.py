@@ -103,7 +103,6 @@ def load_pe(content: Bytes, offset: int) -> Image:
         image.complete = False
         image.symbols = [
             *_exports(image, base, directories[_EXPORTS][0]),
-            *_unwound(image, base, *directories[_EXCEPTIONS]),
             *(
                 f
                 for frames in ranges(".eh_frame", ".eh_fram")
@@ -111,6 +110,7 @@ def load_pe(content: Bytes, offset: int) -> Image:
             ),
             *([Symbol(image.entry)] if entry else []),
         ]
+    image.symbols += _unwound(image, base, *directories[_EXCEPTIONS])
     return image
 
 

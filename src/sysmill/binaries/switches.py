@@ -3,17 +3,19 @@
 Every dispatch has one form: from the jump's target a chain of operations, each with one operand
 that varies, leads to a load from a table and from there to an index. ARM may leave out the load
 and jump into a run of branches. The table's length comes from a comparison of the index on the
-way here, else from a mask, else from where its entries stop making sense.
+way here, else from a mask, else from where the next table starts or the entries stop making
+sense.
 """
 
 from sysmill.binaries import operations as op
-from sysmill.binaries.decode import decode, low_bytes, number_at, pointer_to
-from sysmill.binaries.native import routine
+from sysmill.binaries.decode import decode, number_at, pointer_to
+from sysmill.binaries.native import routine, scramble
 from sysmill.binaries.values import assign, calculate, count_up_to, new_value
 from sysmill.binaries.workspace import BOUNDS_CELL, FIXED, FRAGMENT, SMALL, UNKNOWN, Workspace
 
 MAX_CASES = 1 << 16
 _BOUNDS_KEPT = 32
+_MAX_BIAS = 1024
 
 
 @routine
@@ -80,14 +82,16 @@ def _evaluate(w: Workspace, top: int, bottom: int, number: int) -> int:
 
 
 @routine
-def find_cases(w: Workspace, target: int, mode: int) -> int:
-    """Put the cases of a jump to the value `target` in `cases`, and return how many there are."""
-    length, load, scaled, bound, position = 0, -1, False, -1, target
+def _trace(w: Workspace, target: int) -> int:
+    """Fill `chain` from a jump's target down to the index, and return the place of the load in it.
+
+    That is -1 for a run of branches, and -2 if the jump is no dispatch.
+    """
+    length, load, scaled, position = 0, -1, False, target
     while length < len(w.chain):
         value, w.chain[length] = w.values[position], position
         kind, length = value.kind, length + 1
-        bound = _bound_of(w, value.key)
-        if bound >= 0 or value.state == SMALL:
+        if _bound_of(w, value.key) >= 0 or value.state == SMALL:
             break
         if kind == op.LOAD and load < 0:
             load, scaled = length - 1, False
@@ -95,26 +99,56 @@ def find_cases(w: Workspace, target: int, mode: int) -> int:
             scaled and kind == op.ADD and load >= 0
         ):
             break
-        scaled |= kind == op.MULTIPLY or kind == op.SHIFT_LEFT
+        of_bytes = kind == op.ADD and load >= 0 and w.values[w.chain[load]].size == 1
+        scaled |= kind == op.MULTIPLY or kind == op.SHIFT_LEFT or of_bytes
         position = value.a
         if kind >= op.ADD and w.values[value.b].state != FIXED:
             if w.values[value.a].state != FIXED:
                 break
             position = value.b
-    index, top = length - 1, load + 1
-    if (load < 0 and (bound < 0 or not scaled)) or index < top:
+    w.chain_length = length
+    return load if length > load + 1 and (load >= 0 or scaled) else -2
+
+
+@routine
+def _unbiased(w: Workspace, start: int) -> int:
+    """Return a table's address, given where entry 0 would be if its cases began with 0."""
+    for link in range(w.chain_length - 1):
+        value = w.values[w.chain[link]]
+        other = w.values[value.b if value.a == w.chain[link + 1] else value.a]
+        if value.kind == op.ADD and other.state == FIXED and 0 < other.number - start <= _MAX_BIAS:
+            return start if is_inside(w, other.number) else other.number
+    return start
+
+
+@routine
+def _mark(w: Workspace, address: int) -> Workspace:
+    """Return the record that says whether a table starts at an address."""
+    slot = scramble(address) % len(w.tables)
+    while w.tables[slot].image == w.image and w.tables[slot].start != address:
+        slot = (slot + 1) % len(w.tables)
+    return w.tables[slot]
+
+
+@routine
+def find_cases(w: Workspace, target: int, mode: int) -> int:
+    """Put the cases of a jump to the value `target` in `cases`, and return how many there are."""
+    load = _trace(w, target)
+    index = w.chain_length - 1
+    bound = _bound_of(w, w.values[w.chain[index]].key)
+    if load < -1 or (load < 0 and bound < 0):
         return 0
-    start = _evaluate(w, top, index, 0)
     size = w.values[w.chain[load]].size if load >= 0 else 4
-    last = _evaluate(w, top, index, bound if bound >= 0 else low_bytes(-1, 4))
+    start = _evaluate(w, load + 1, index, 0)
+    last = _evaluate(w, load + 1, index, bound if bound >= 0 else 0xFFFFFFFF)
     if not 0 <= last - start < size * MAX_CASES:
         last = start + size * (MAX_CASES - 1)
     if bound < 0:
-        for number in range(w.table_count):
-            if start < w.tables[number].start <= last:
-                last = w.tables[number].start - 1
+        start = _unbiased(w, start)
     count, place = 0, start
     while place <= last and pointer_to(w, place):
+        if bound < 0 and place > start and _mark(w, place).image == w.image:
+            break
         if load >= 0:
             entry = number_at(w, pointer_to(w, place), size)
             case = _evaluate(w, 0, load, entry) & ~w.has_thumb
@@ -127,28 +161,17 @@ def find_cases(w: Workspace, target: int, mode: int) -> int:
         if is_inside(w, case) and (load < 0 or not start <= case < place + size):
             w.cases[count] = case
             count += 1
-            if place < case <= last and load >= 0:  # a table within the code ends at its first case
+            if place < case <= last and load >= 0:  # a table within code ends at its first case
                 last = case - 1
         elif bound < 0 and case != w.end:  # compilers point impossible cases at the very end
             break
         place += size
     if count:
-        _note_table(w, start, place if bound < 0 else start)
+        w.guessed |= bound < 0 and place <= last
         if w.start <= start < w.end:
             w.reach = max(w.reach, place)
+        if _mark(w, start).image != w.image and w.table_count < len(w.tables) // 2:
+            mark = _mark(w, start)
+            mark.image, mark.start = w.image, start
+            w.table_count += 1
     return count
-
-
-@routine
-def _note_table(w: Workspace, start: int, guessed_end: int) -> None:
-    """Record a table. If the guess at another's end ran into it, ask for another walk."""
-    slot = w.table_count
-    for number in range(w.table_count):
-        table = w.tables[number]
-        if table.start == start:
-            slot = number
-        elif table.start < start < table.end:
-            table.end, w.again = start, 1
-    if slot < len(w.tables):
-        w.tables[slot].start, w.tables[slot].end = start, guessed_end
-        w.table_count = max(w.table_count, slot + 1)

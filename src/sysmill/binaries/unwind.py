@@ -78,10 +78,13 @@ def arm_index(image: Image, start: int, end: int) -> list[Symbol]:
     ]
 
 
-def likely_entry(image: Image, address: int) -> int:
-    """Add the Thumb bit unless the code looks like ARM's, which is nearly all unconditional."""
+def likely_entry(image: Image, address: int, previous: int = 1) -> int:
+    """Add the Thumb bit unless the code looks like ARM's, which is mostly unconditional.
+
+    `previous` is the entry of the function before, which is usually of the same kind.
+    """
     if image.arch != "arm_32" or address & 1:
         return address
-    tops = [byte >> 4 for byte in image.read(address, address + 16)[3::4].tolist()]
-    is_arm = address % 4 == 0 and tops[:1] == [14] and tops.count(14) >= 2
-    return address if is_arm else address + 1
+    always = [byte >> 4 == 14 for byte in image.read(address, address + 32)[3::4].tolist()]
+    is_arm = any(always[:2]) if previous % 2 == 0 else all(always[:1]) and sum(always) >= 4
+    return address if is_arm and address % 4 == 0 else address + 1

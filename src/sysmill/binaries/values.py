@@ -190,7 +190,9 @@ def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> i
                     state, number = FIXED, number_at(w, pointer, size)
         elif kind == op.STORE:
             if w.values[a].state == STACK:
-                number = w.values[a].number
+                number, stored = w.values[a].number, w.values[b]
+                if stored.kind == op.CONSTANT and not _could_be_address(w, stored.number):
+                    stored.state, stored.key = SMALL, key
                 assign(w, REGISTER_CELLS + (number >> 2) % STACK_CELLS, here)
         elif kind == op.TEST:
             number = operation.value

@@ -9,17 +9,22 @@ from sysmill.binaries.schema import FALL_THROUGH, INDIRECT_EDGE, JUMP_EDGE, TAKE
 from sysmill.binaries.switches import MAX_CASES, find_cases, is_inside, note_bound
 from sysmill.binaries.values import assign, count_up_to, new_value, run_instruction, undo
 from sysmill.binaries.workspace import (
+    BRANCHED_TO,
+    CALLED,
     FIXED,
+    JUMPED_TO,
     MAX_EDGES,
     MAX_INSTRUCTIONS,
     MAX_OPERATIONS,
     MAX_VALUES,
     NEVER_RETURNS,
     NO_CALL,
+    PASSED_THROUGH,
     PROVE,
     RETURNS,
     STACK,
     STACK_TOP,
+    SURVEY,
     THE_CALLER,
     UNKNOWN,
     UNKNOWN_CALLEE,
@@ -30,7 +35,6 @@ from sysmill.binaries.workspace import (
 from sysmill.core.jit import kernel
 
 _STUB_LENGTH = 8
-_MAX_WALKS = 4
 
 
 @routine
@@ -79,22 +83,30 @@ def _through_stub(w: Workspace, address: int, mode: int) -> int:
 
 
 @routine
-def _callee(w: Workspace, address: int, mode: int) -> int:
-    """Return a function's number or an import's address. Note an unknown one."""
+def _note_exit(w: Workspace, address: int, kind: int) -> None:
+    w.exits[w.exit_count].address, w.exits[w.exit_count].kind = address, kind
+    w.exit_count += 1
+
+
+@routine
+def _callee(w: Workspace, address: int, mode: int, kind: int) -> int:
+    """Return the number of the function that an address leads to, or an import's address."""
+    callee = UNKNOWN_CALLEE
     for _ in range(2):
         if IMPORTS <= address < IMPORTS_END:
             return address
         address &= ~w.has_thumb
         number = count_up_to(w.starts, w.function_count, address) - 1
         if number >= 0 and 0 <= address - w.starts[number] <= w.second_entry:
-            return number
+            callee, address = number, w.starts[number]
+            break
         beyond = _through_stub(w, address, mode)
         if beyond < 0:
-            w.strays[w.stray_count] = address | mode
-            w.stray_count += 1
             break
+        _note_exit(w, address, PASSED_THROUGH)
         address, mode = beyond, beyond & w.has_thumb
-    return UNKNOWN_CALLEE
+    _note_exit(w, address | mode, kind)
+    return callee
 
 
 @routine
@@ -163,6 +175,10 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
             flow, step.callee = op.NEXT, NO_CALL
         elif flow == op.CALL and direct and mode and w.sized and w.start < goal < w.end:
             flow = op.JUMP  # Thumb-1 has no other long jump
+        stays = flow == op.JUMP and known and is_inside(w, goal) and (direct or goal != w.start)
+        if stays and mode and not w.sized:  # the linker's veneers lie between functions
+            beyond = _through_stub(w, goal, mode)
+            stays = beyond < 0 or is_inside(w, beyond) != 0
 
         if flow == op.CALL:
             if not template.delayed:
@@ -170,7 +186,7 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
             if known and _reads_counter(w, goal, following, mode):
                 step.callee = NO_CALL
             else:
-                step.callee = _callee(w, goal, goal_mode) if known else UNKNOWN_CALLEE
+                step.callee = _callee(w, goal, goal_mode, CALLED) if known else UNKNOWN_CALLEE
                 if not conditional and not _comes_back(w, step.callee, purpose):
                     break
                 for number in range(w.result_count):
@@ -185,16 +201,13 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
                 _follow(w, last, following, FALL_THROUGH, condition)
             if flow == op.RETURN:
                 w.returns = 1
-            elif flow == op.JUMP and known and is_inside(w, goal) and (direct or goal != w.start):
+            elif stays:
                 _follow(w, last, goal, TAKEN_EDGE if conditional else JUMP_EDGE, condition)
             elif flow == op.JUMP and known:
-                step.callee = _callee(w, goal, goal_mode)
+                step.callee = _callee(w, goal, goal_mode, BRANCHED_TO if conditional else JUMPED_TO)
                 w.returns |= _comes_back(w, step.callee, purpose)
-                if conditional:
-                    w.strays[w.stray_count] = -goal
-                    w.stray_count += 1
             elif flow == op.JUMP:
-                _dispatch(w, step, mode, condition)
+                _dispatch(w, step, mode, condition, purpose)
             break
         elif template.count:
             after_call = False
@@ -206,13 +219,13 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
 
 
 @routine
-def _dispatch(w: Workspace, step: Workspace, mode: int, condition: int) -> None:
+def _dispatch(w: Workspace, step: Workspace, mode: int, condition: int, purpose: int) -> None:
     """Follow a jump whose target varies."""
     target = step.first + w.templates[step.template].target
     if condition:
         note_bound(w, condition, 1)
     count = find_cases(w, target, mode)
-    for case in range(count):
+    for case in range(min(count, 1) if w.guessed and purpose == SURVEY else count):
         _follow(w, w.step_count - 1, w.cases[case], INDIRECT_EDGE, 0)
     if count == 0:
         while w.values[target].kind == op.TRUNCATE or w.values[target].kind == op.AND:
@@ -247,29 +260,26 @@ def walk(workspace: int, entry: int, end: int, sized: bool, purpose: int) -> int
     """
     w = workspace_at(workspace)
     mode = entry & w.has_thumb
-    w.start, w.end, w.sized, w.table_count = entry - mode, end, sized, 0
-    for _ in range(_MAX_WALKS):
-        undo(w, 0)
-        w.epoch += 1
-        w.step_count = w.value_count = w.edge_count = w.callee_count = w.stray_count = 0
-        w.unresolved = w.returns = w.undecodable = w.overflow = w.again = w.has_gotos = 0
-        w.reach, w.pending_count = w.start, 0
-        new_value(w, UNKNOWN, 0)
-        assign(w, w.stack, new_value(w, STACK, STACK_TOP))
-        if w.table_address:
-            assign(w, w.table_pointer, new_value(w, FIXED, w.table_address))
-        assign(w, w.own_address, new_value(w, FIXED, w.start))
-        _follow(w, -1, w.start, FALL_THROUGH, 0)
-        while w.pending_count and not w.overflow and not (w.returns and purpose == PROVE):
-            w.pending_count -= 1
-            pending = w.pending[w.pending_count]
-            if w.visited[visit_of(w, pending.address)].epoch != w.epoch:
-                undo(w, pending.trail)
-                if pending.condition:
-                    note_bound(w, pending.condition, pending.taken)
-                _run(w, pending.address, mode, purpose)
-            if w.pending_count == 0 and w.unresolved and sized:
-                _follow_labels(w)
-        if not w.again:
-            break
+    w.start, w.end, w.sized = entry - mode, end, sized
+    undo(w, 0)
+    w.epoch += 1
+    w.step_count = w.value_count = w.edge_count = w.callee_count = w.exit_count = 0
+    w.unresolved = w.returns = w.undecodable = w.overflow = w.guessed = w.has_gotos = 0
+    w.reach, w.pending_count = w.start, 0
+    new_value(w, UNKNOWN, 0)
+    assign(w, w.stack, new_value(w, STACK, STACK_TOP))
+    if w.table_address:
+        assign(w, w.table_pointer, new_value(w, FIXED, w.table_address))
+    assign(w, w.own_address, new_value(w, FIXED, w.start))
+    _follow(w, -1, w.start, FALL_THROUGH, 0)
+    while w.pending_count and not w.overflow and not (w.returns and purpose == PROVE):
+        w.pending_count -= 1
+        pending = w.pending[w.pending_count]
+        if w.visited[visit_of(w, pending.address)].epoch != w.epoch:
+            undo(w, pending.trail)
+            if pending.condition:
+                note_bound(w, pending.condition, pending.taken)
+            _run(w, pending.address, mode, purpose)
+        if w.pending_count == 0 and w.unresolved and sized:
+            _follow_labels(w)
     return w.returns | w.overflow | (w.unresolved > 0)

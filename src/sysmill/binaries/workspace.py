@@ -43,8 +43,12 @@ UNKNOWN_CALLEE, NO_CALLEE, NO_CALL, THE_CALLER = -1, -2, -3, -4
 """A step's callee, unless it is a function or an import. `NO_CALL` marks a call that only reads
 the program counter, and `THE_CALLER` a jump that is a return."""
 
-PROVE, EXPLORE = range(2)
-"""A walk either stops at the first sure return, or covers the function."""
+CALLED, JUMPED_TO, BRANCHED_TO, PASSED_THROUGH = range(4)
+"""How control leaves a function for an address. It passes through a stub."""
+
+PROVE, EXPLORE, SURVEY = range(3)
+"""A walk stops at the first sure return; covers the function; or looks for tables, and of one
+whose length is a guess follows only the first case."""
 
 
 def record(names: str) -> np.dtype[Any]:
@@ -71,7 +75,7 @@ _LAYOUT = [
     ("fields", FIELD, 2 * MAX_FIELDS),
     ("runs", record("lowest width"), 8 * 2 * MAX_FIELDS),
     # The image
-    *record("region_count function_count link_count label_count table_address").descr,
+    *record("image region_count function_count link_count label_count table_address").descr,
     *record("mutable_start mutable_end text_start text_end").descr,
     ("regions", record("start end pointer"), MAX_REGIONS),
     ("starts", np.int64, MAX_FUNCTIONS),
@@ -90,8 +94,8 @@ _LAYOUT = [
     ("renaming", np.int64),
     # The walk through one function
     *record("start end sized epoch step_count value_count trail_count edge_count").descr,
-    *record("pending_count callee_count table_count case_count stray_count").descr,
-    *record("unresolved reach returns undecodable overflow again has_gotos").descr,
+    *record("pending_count callee_count table_count exit_count").descr,
+    *record("unresolved reach returns undecodable overflow guessed chain_length has_gotos").descr,
     (
         "steps",
         record("address template first leader last predicated callee renaming stack"),
@@ -105,8 +109,8 @@ _LAYOUT = [
     ("pending", record("address trail condition taken"), MAX_EDGES),
     ("callees", np.int64, MAX_INSTRUCTIONS),
     ("open_jumps", np.int64, MAX_INSTRUCTIONS),
-    ("strays", np.int64, 2 * MAX_INSTRUCTIONS),
-    ("tables", record("start end"), 4096),
+    ("exits", record("address kind"), 3 * MAX_INSTRUCTIONS),
+    ("tables", record("image start"), 1 << 20),
     ("cases", np.int64, 1 << 16),
     ("chain", np.int64, 64),
     # Its blocks

@@ -1,0 +1,115 @@
+"""Templates: they fit every instruction of their shape, and none depends on another."""
+
+import random
+import struct
+
+import capstone
+import numpy as np
+import pytest
+
+from sysmill.binaries import operations as op
+from sysmill.binaries.analysis import Analysis
+from sysmill.binaries.architectures import ARCHITECTURES
+from sysmill.binaries.functions import Function
+from sysmill.binaries.image import Image, Region, Symbol, with_slack
+from sysmill.binaries.probes import Probe
+from sysmill.binaries.templates import language_of, make_template
+from tests.binaries.toolchain import SAMPLE, TARGETS, compile_object, link, run
+
+ORIGIN = 0x6B370000
+MODES = [(arch, 0) for arch in ARCHITECTURES if "eb_" not in arch or "32" in arch] + [("arm_32", 1)]
+
+
+def decode(analysis, arch, mode, code):
+    """Return the flow of the first instruction, and the registers that it reads and writes."""
+    memory = with_slack(np.frombuffer(code.ljust(20, b"\0"), np.uint8))
+    analysis.open(Image(arch, int(arch[-2:]) // 8, memory, [Region(ORIGIN, ORIGIN + 20, 0)], []))
+    analysis.settle([])
+    analysis.walk(Function(ORIGIN, ORIGIN + 1, Symbol(ORIGIN + mode)))
+    analysis.templates.check()
+    w = analysis.w
+    step = w["steps"][0]
+    template = w["templates"][step["template"]]
+    shifts = (0, *struct.unpack("8b", struct.pack("<q", step["renaming"])))
+    reads, writes = set(), set()
+    for _, _, kind, _, a, b, _, field, *_ in w["operations"][template["first"] :][
+        : template["count"]
+    ]:
+        reads |= {a + shifts[field]} if kind == op.READ else set()
+        writes |= {b + shifts[field]} if kind == op.WRITE else set()
+    return int(template["flow"]), reads, writes
+
+
+def word_of(code, arch, thumb):
+    word = int.from_bytes(code, "big" if "eb_" in arch else "little")
+    return word % 65536 << 16 | word >> 16 if thumb else word
+
+
+def real_instructions(folder, arch, mode):
+    target = TARGETS["arm_32 thumb" if mode else arch]
+    for level in ("-O0", "-O2"):
+        compile_object(SAMPLE, folder / "a.o", target, level, "-fPIC")
+        listing = run(
+            "llvm-objdump-22", "-d", "-j.text", link(folder / "a.so", folder / "a.o")
+        ).stdout
+        for line in listing.splitlines():
+            address, _, rest = line.partition(": ")
+            if "\t" in rest and ".word" not in rest and address.startswith(" "):
+                units = rest.partition("\t")[0].split()
+                yield b"".join(bytes.fromhex(unit)[::-1] for unit in units)
+
+
+@pytest.mark.parametrize(("arch", "mode"), MODES)
+def test_a_shared_template_uses_the_registers_that_lifting_the_instruction_gives(
+    tmp_path, arch, mode
+):
+    analysis, rng, compared = Analysis(), random.Random(1), 0
+    for code in sorted(set(real_instructions(tmp_path, arch, mode))):
+        for _ in range(3):  # the instruction, and others near it
+            flow, reads, writes = decode(analysis, arch, mode, code)
+            number = int(analysis.w["sets"][mode]["number"])
+            alone = make_template(number, Probe(code, word_of(code, arch, mode), {}, {}))
+            if flow == alone.flow == op.NEXT and len(alone.operations) > 1:
+                kinds = [(o[2], o[4], o[5]) for o in alone.operations]
+                # With its real operands an instruction may simplify, as `x + 0` does.
+                assert reads >= {a for kind, a, _ in kinds if kind == op.READ}, code.hex()
+                assert writes >= {b for kind, _, b in kinds if kind == op.WRITE}, code.hex()
+                compared += 1
+            flipped = int.from_bytes(code) ^ 1 << rng.randrange(8 * len(code))
+            code = flipped.to_bytes(len(code))
+    assert compared > 100
+
+
+@pytest.mark.parametrize(("arch", "mode"), MODES)
+def test_no_instruction_changes_how_a_later_one_is_lifted(arch, mode):
+    rng = random.Random(2)
+    codes = [rng.randbytes(15 if "x86" in arch else 4) for _ in range(800)]
+    results = []
+    for order in (codes, codes[::-1]):
+        language_of.cache_clear()
+        analysis = Analysis()
+        results.append({code: decode(analysis, arch, mode, code) for code in order})
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_x86_instructions_are_as_long_as_capstone_says(bits):
+    rng, analysis, compared = random.Random(3), Analysis(), 0
+    decoder = capstone.Cs(capstone.CS_ARCH_X86, getattr(capstone, f"CS_MODE_{bits}"))
+    starts = [
+        b"",
+        b"\x0f",
+        b"\x66",
+        b"\x48",
+        b"\x66\x0f\x3a",
+        b"\x66\x0f\x38",
+        b"\xc5",
+        b"\xf3\x0f",
+    ]
+    for _ in range(4000):
+        code = rng.choice(starts) + rng.randbytes(15)
+        for _, size, mnemonic, _ in decoder.disasm_lite(code, 0, 1):
+            if decode(analysis, f"x86_{bits}", 0, code)[0] == op.NEXT:
+                assert analysis.w["reach"] - ORIGIN == size, (mnemonic, code.hex())
+                compared += 1
+    assert compared > 1000

@@ -1,0 +1,107 @@
+"""Names, groups and labels."""
+
+import re
+
+import pytest
+
+from sysmill.binaries.labels import labels_of
+from sysmill.binaries.names import identity
+from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name", "group"),
+    [
+        ("f.isra.0", "f", "f"),
+        ("f.part.3.constprop.12", "f.part", "f"),
+        ("f.lto_priv.1", "f", "f"),
+        ("f.llvm.8812", "f", "f"),
+        ("memcpy@@GLIBC_2.14", "memcpy", "memcpy"),
+        (".hidden.1", ".hidden.1", ".hidden"),
+        ("_Znot_mangled", "_Znot_mangled", "_Znot_mangled"),
+        ("_Z1fxme", "f(int, unsigned int, long double)", "f"),
+        ("_ZNK1a1bEv.part.0", "a::b() const.part", "a::b"),
+        ("_Z3maxIlET_S0_S0_", "int max<int>(int, int)", "max"),
+        ("_ZN1AIiElsEi", "A<int>::operator<<(int)", "A::operator<<"),
+        ("_ZN1AclEv", "A::operator()()", "A::operator()"),
+        ("_ZNK1AcvjEv", "A::operator unsigned int() const", "A::operator unsigned int"),
+        ("_Znwm", "operator new(unsigned int)", "operator new"),
+        ("_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f()", "(anonymous namespace)::f"),
+        ("_Z1fB5cxx11v", "f[abi:cxx11]()", "f"),
+        ("_ZThn8_N1A1fEv", "non-virtual thunk to A::f()", "A::f"),
+        ("_ZZNK1A1fEvENKUliE_clEi", None, "A::f::'lambda'::operator()"),
+        ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", "core::fmt::write"),
+        ("?take@Stock@shop@@QEAAHH@Z", None, "shop::Stock::take"),
+    ],
+)
+def test_a_symbol_has_the_same_name_and_group_in_every_build(symbol, name, group):
+    found_name, found_group = identity(symbol)
+    assert (found_name, found_group) == (name or found_name, group)
+
+
+def test_aliases_are_one_function_and_static_twins_are_two(tmp_path):
+    helper = "static int helper(int x) { return x + %d; } int %s(int x) { return helper(x); }"
+    aliases = "".join(
+        f'int {name}(int) __attribute__(({weak} alias("long_name")));'
+        for name, weak in (("w", "weak,"), ("bb", ""), ("ab", ""))
+    )
+    units = []
+    for number, (path, text) in enumerate(
+        [
+            ("one.c", helper % (1, "long_name") + aliases),
+            ("two.c", helper % (2, "b")),
+            ("two.c", helper % (3, "c")),
+        ]
+    ):
+        (tmp_path / path).write_text(text)
+        units.append(tmp_path / f"{number}.o")
+        compile_object(tmp_path / path, units[-1], TARGETS["x86_64"], "-fPIC")
+    found = graphs(link(tmp_path / "a.so", *units))
+    assert set(found) == {"ab", "b", "c", "helper@one.c", "helper@two.c", "helper@two.c#2"}
+    assert found["helper@two.c#2"].group == "helper"
+
+
+def test_start_up_code_is_no_row(tmp_path):
+    (tmp_path / "a.c").write_text("int main(void) { return 0; }")
+    run("gcc", tmp_path / "a.c", "-o", tmp_path / "a")
+    assert list(graphs(tmp_path / "a")) == ["main"]
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("x/lua-5.4.4_gcc-12.2.0_arm_64_O2_lua.elf", "lua-5.4.4 lua gcc-12.2.0 O2"),
+        ("a_b-1_clang-obfus-fla_mipseb_32_Os_c_d.so", "a_b-1 c_d.so clang-obfus-fla Os"),
+        ("set/curl/x64-clang-3.5-Os_curl", "curl curl clang-3.5 Os"),
+        ("arm32-gcc-4.8-O0_libz.so.1", "unknown libz.so.1 gcc-4.8 O0"),
+        ("x86-32_coreutils-O1_ls", "coreutils ls unknown O1"),
+        ("bin/ls", "unknown ls unknown unknown"),
+    ],
+)
+def test_published_naming_schemes_give_labels(path, expected):
+    labels = labels_of(path, None, lambda: ("", ""))
+    assert [labels[name] for name in ("package", "binary", "compiler", "opt")] == expected.split()
+
+
+def test_a_pattern_comes_before_a_naming_scheme():
+    labels = labels_of("mine/x64-gcc-9-O3_z", re.compile("(?P<opt>mine)/"), lambda: ("", ""))
+    assert (labels["opt"], labels["compiler"]) == ("mine", "gcc-9")
+
+
+@pytest.mark.parametrize(
+    ("flags", "opt"), [("-g -O1 -Os", "Os"), ("-g", "O0"), ("-g -c -O3", "O3"), ("-O2", "unknown")]
+)
+def test_debug_information_gives_the_level(tmp_path, flags, opt):
+    (tmp_path / "a.c").write_text("int f(int x) { return x; }")
+    run("gcc", "-shared", *flags.split(), tmp_path / "a.c", "-o", tmp_path / "a")
+    graph = graphs(tmp_path / "a")["f"]
+    assert (graph.compiler, graph.opt) == (
+        f"gcc-{run('gcc', '-dumpfullversion').stdout.strip()}",
+        opt,
+    )
+
+
+def test_clang_wins_over_the_start_up_files_of_gcc(tmp_path):
+    library(tmp_path, "int f(int x) { return x; }")
+    run("gcc", "-shared", tmp_path / "source.c.o", "-o", tmp_path / "a")
+    assert graphs(tmp_path / "a")["f"].compiler.startswith("clang-22.")
