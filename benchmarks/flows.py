@@ -8,6 +8,7 @@
 - Builds are whole commands on two workers, start-up included. Their folders are hard links to six
   workloads of 60,000 to 420,000 flows. m3's dataset is timed in this process on those six, and
   credited with twice its rate.
+- The size on disk is that of the shards and the manifest of those six.
 - Batches are shuffled, of 256 rows, and in m3's layout. m3 reads its own `feat_*.npz` and collates.
 - flowSim runs on 7 hosts, at a load of 0.6 on the edge links, and at 5 times their capacity.
 - Raw text is the parsing and checking of one sample, against a loop that splits each line.
@@ -118,7 +119,9 @@ def path_rows(work, m3):
         ours = n_folders * n_samples / run.seconds
         case = f"flow-paths build, {n_samples} per folder"
         yield Row(case, "samples/s", ours, "m3's dataset", computed, run.peak_mb)
-    ours = len(entries) / megabytes(p for p in (work / "six/out").rglob("*") if p.is_file())
+    ours = len(entries) / megabytes(
+        [*work.glob("six/out/tables/*/*/*"), *work.glob("six/out/manifests/*")]
+    )
     yield Row("flow-paths on disk", "samples/MB", ours, "feat_*.npz", per_mb)
     table = sysmill.open(work / "paths20/out", cache=work / "cache").table("table")
     batches = table.batches(256).to_torch(layout="m3")

@@ -66,7 +66,7 @@ def checked_ends(
     """Return source and destination hosts, ready for a kernel, and the number of hosts."""
     if ends.shape[1] != 2:
         raise BadInput("malformed", f"{name}: its shape is {ends.shape}, and must be (flows, 2).")
-    sources, destinations = ends.T
+    sources, destinations = np.ascontiguousarray(ends.T)  # comparing strided columns is slow
     if n_hosts is None:
         n_hosts = int(destinations.max(initial=2 if len(ends) == 0 else 0)) + 1
     elif n_hosts < 3:

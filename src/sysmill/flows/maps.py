@@ -15,21 +15,25 @@ from sysmill.core.errors import BadInput
 from sysmill.core.jit import kernel, subkernel
 from sysmill.flows.fluid import wire_bits
 from sysmill.flows.options import PathOptions
-from sysmill.flows.percentiles import nearest_ranks, size_bucket
+from sysmill.flows.percentiles import nearest_rank, size_bucket
 from sysmill.flows.workload import Run, Workload
 
 _BUCKET_SHIFT, _SLOWDOWN_SHIFT, _FIRST_MAP_SHIFT, _MAP_MASK = 56, 24, 12, 0xFFF
+_BUCKET_FLOORS = np.arange(256, dtype=np.uint64) << _BUCKET_SHIFT
+_ONLY_MAP_0 = 1
 _BACKGROUND, _SEEN = 254, 255  # in place of a flow's target bucket
 _FINE, _OUTSIDE, _REPEATED, _NEGATIVE, _NO_IDEAL = range(5)
 
+_nearest_rank = subkernel(nearest_rank)
 
-class Map(NamedTuple):
-    """The summary of a set of flows."""
+
+class Maps(NamedTuple):
+    """The summaries of some sets of flows."""
 
     slowdowns: NDArray[np.float32]
-    """`[buckets * percentiles]`"""
+    """`[maps, buckets * percentiles]`"""
     counts: NDArray[np.int64]
-    """`[buckets]`"""
+    """`[maps, buckets]`"""
 
 
 class Mapper:
@@ -39,16 +43,16 @@ class Mapper:
         self._workload, self._options = workload, options
         self._percentiles = np.array(options.percentiles)
         self._target_edges = options.target_edges
-        sources, destinations = workload.ends.T
-        background = (sources != 0) | (destinations != workload.n_hosts - 1)
+        whole_path = np.array([0, workload.n_hosts - 1], np.int32).view(np.int64)
+        background = workload.ends.view(np.int64)[:, 0] != whole_path
         buckets = size_bucket(workload.sizes, self._target_edges)
         self._target_buckets = np.maximum(buckets, background * np.uint8(_BACKGROUND))
-        self._scratch = np.empty(len(buckets) + 1, np.uint64)
+        self._keys = np.empty(len(buckets) + 1, np.uint64)
 
-    def input_maps(self) -> list[Map]:
+    def input_maps(self) -> Maps:
         """Return the foreground's map of fluid slowdowns and, with context, one for each link."""
         workload, options = self._workload, self._options
-        edges, keys = options.input_edges, np.empty(len(workload.sizes), np.uint64)
+        edges, keys = options.input_edges, self._keys[:-1]
         _fluid_keys(
             workload.sizes,
             workload.ends.reshape(-1),
@@ -62,33 +66,25 @@ class Mapper:
             options.hop_delay,
             keys,
         )
-        if not options.context:
-            keys = self._members(keys, 0).copy()
-        keys.sort()
-        numbers = range(workload.n_hosts if options.context else 1)
-        return [self._summarise(self._members(keys, n), len(edges) + 1, fill=0) for n in numbers]
+        n_maps = workload.n_hosts if options.context else 1
+        return self._summarise(keys, n_maps, len(edges) + 1, fill=0)
 
-    def target_map(self, run: Run) -> tuple[Map, int]:
+    def target_map(self, run: Run) -> tuple[Maps, int]:
         """Return the map of a run's finished foreground flows, and how many there are."""
         buckets = self._target_buckets.copy()
-        problem, at = _target_keys(run.ids, run.fct, run.ideal, buckets, self._scratch)
+        problem, at = _target_keys(run.ids, run.fct, run.ideal, buckets, self._keys)
         if problem != _FINE:
             raise _bad_run(run, problem, at, len(buckets))
-        keys = self._scratch[:at]
+        return self._summarise(self._keys[:at], 1, len(self._target_edges) + 1, fill=1), at
+
+    def _summarise(self, keys: NDArray[np.uint64], n_maps: int, n_buckets: int, fill: int) -> Maps:
         keys.sort()
-        return self._summarise(keys, len(self._target_edges) + 1, fill=1), at
-
-    def _members(self, keys: NDArray[np.uint64], number: int) -> NDArray[np.uint64]:
-        return self._scratch[: _select(keys, number, self._scratch)]
-
-    def _summarise(self, keys: NDArray[np.uint64], n_buckets: int, fill: int) -> Map:
-        starts = keys.searchsorted(np.arange(n_buckets + 1, dtype=np.uint64) << _BUCKET_SHIFT)
-        counts = starts[1:] - starts[:-1]
-        filled = counts >= self._options.bucket_threshold
-        picked = keys[starts[:-1][filled, None] + nearest_ranks(counts[filled], self._percentiles)]
-        slowdowns = np.full((n_buckets, len(self._percentiles)), fill, np.float32)
-        slowdowns[filled] = (picked >> _SLOWDOWN_SHIFT).astype(np.uint32).view(np.float32)
-        return Map(slowdowns.reshape(-1), counts * filled)
+        starts = keys.searchsorted(_BUCKET_FLOORS[: n_buckets + 1])
+        slowdowns = np.full((n_maps, n_buckets * len(self._percentiles)), fill, np.float32)
+        counts = np.zeros((n_maps, n_buckets), np.int64)
+        threshold = min(self._options.bucket_threshold, len(keys) + 1)
+        _pick(keys, starts, self._percentiles, threshold, slowdowns.view(np.uint32), counts)
+        return Maps(slowdowns, counts)
 
 
 def _bad_run(run: Run, problem: int, at: int, n_flows: int) -> BadInput:
@@ -102,9 +98,9 @@ def _bad_run(run: Run, problem: int, at: int, n_flows: int) -> BadInput:
 
 
 @subkernel
-def _key(bucket: int, slowdown: float) -> np.uint64:
+def _key(bucket: int, slowdown: float, maps: int) -> np.uint64:
     bits = np.float32(slowdown).view(np.uint32)
-    return np.uint64(bucket) << _BUCKET_SHIFT | np.uint64(bits) << _SLOWDOWN_SHIFT
+    return np.uint64(bucket) << _BUCKET_SHIFT | np.uint64(bits) << _SLOWDOWN_SHIFT | np.uint64(maps)
 
 
 @kernel
@@ -136,21 +132,8 @@ def _fluid_keys(
         delay = (hop_delay * hops + send) + (before + after)
         ideal = wire_bits(sizes[flow], mtu, header) / rate + delay
         slowdown = max((fluid_fct[flow] + delay) / ideal, 1.0)
-        maps = 1 if fore else (src + 1) << _FIRST_MAP_SHIFT | (dst + 1)
-        keys[flow] = _key(buckets[flow], slowdown) | np.uint64(maps)
-
-
-@kernel
-def _select(keys: NDArray[np.uint64], number: int, chosen: NDArray[np.uint64]) -> int:
-    """Copy the keys of map `number` to `chosen`, and return how many they are."""
-    count = np.uint64(0)
-    for index in range(len(keys)):
-        key = np.int64(keys[index])
-        chosen[count] = key
-        count += np.uint64(
-            (key >> _FIRST_MAP_SHIFT & _MAP_MASK <= number) & (number < key & _MAP_MASK)
-        )
-    return int(np.int64(count))
+        maps = _ONLY_MAP_0 if fore else (src + 1) << _FIRST_MAP_SHIFT | (dst + 1)
+        keys[flow] = _key(buckets[flow], slowdown, maps)
 
 
 @kernel
@@ -180,5 +163,41 @@ def _target_keys(
             return _NEGATIVE, position
         if ideal[position] <= 0:
             return _NO_IDEAL, position
-        keys[index] = _key(keys[index] & 0xFF, fct[position] / ideal[position])
+        keys[index] = _key(keys[index] & 0xFF, fct[position] / ideal[position], _ONLY_MAP_0)
     return _FINE, int(np.int64(count))
+
+
+@subkernel
+def _is_in(key: np.uint64, number: int) -> int:
+    first, end = np.int64(key) >> _FIRST_MAP_SHIFT & _MAP_MASK, np.int64(key) & _MAP_MASK
+    return int(np.int64((first <= number) & (number < end)))
+
+
+@kernel
+def _pick(
+    keys: NDArray[np.uint64],
+    starts: NDArray[np.int64],
+    percentiles: NDArray[np.float64],
+    threshold: int,
+    slowdown_bits: NDArray[np.uint32],
+    counts: NDArray[np.int64],
+) -> None:
+    """Fill in each bucket that has enough flows, from sorted keys and where buckets start."""
+    for number in range(len(counts)):
+        for bucket in range(len(starts) - 1):
+            at, end, count = starts[bucket], starts[bucket + 1], 0
+            for index in range(at, end):
+                count += _is_in(keys[np.uint64(index)], number)
+            if count < threshold:
+                continue
+            counts[number, bucket], before = count, 0
+            for cell in range(len(percentiles)):
+                rank = _nearest_rank(count, percentiles[cell])
+                # The flow is at least this far on, and counting a whole stretch vectorises.
+                while before <= rank:
+                    stop = at + rank + 1 - before
+                    for index in range(at, stop):
+                        before += _is_in(keys[np.uint64(index)], number)
+                    at = stop
+                bits = keys[at - 1] >> _SLOWDOWN_SHIFT
+                slowdown_bits[number, bucket * len(percentiles) + cell] = bits

@@ -1,6 +1,6 @@
 """The rows that one workload adds to a `flow-paths` table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -52,17 +52,17 @@ def convert_workload(
     per_sample = {name: [value] * len(targets) for name, value in shared.items()} | {
         "sample": [sample.tag for sample in folder.samples],
         "params": _rows(np.array(params, np.float32)),
-        "target": _rows([target.slowdowns for target in targets]),
-        "target_counts": _rows([target.counts for target in targets]),
+        "target": _rows(np.concatenate([target.slowdowns for target in targets])),
+        "target_counts": _rows(np.concatenate([target.counts for target in targets])),
         "n_unfinished": unfinished,
         "n_foreground": foreground,
     }
-    all_maps = pa.array([0, len(maps)], pa.int32())
+    all_maps = pa.array([0, len(maps.counts)], pa.int32())
     per_workload = {name: [value] for name, value in shared.items()} | {
         "link_rate": [workload.link_rate],
         "flowsim": [workload.fluid_source],
-        "maps": pa.ListArray.from_arrays(all_maps, _rows([one.slowdowns for one in maps])),
-        "counts": pa.ListArray.from_arrays(all_maps, _rows([one.counts for one in maps])),
+        "maps": pa.ListArray.from_arrays(all_maps, _rows(maps.slowdowns)),
+        "counts": pa.ListArray.from_arrays(all_maps, _rows(maps.counts)),
     }
     parts = {
         part: pa.table(per_workload if part == "workloads" else per_sample, schema)
@@ -90,7 +90,7 @@ def load_kernels(options: PathOptions) -> None:
     one, ends = for_kernel(np.ones(1), np.int64), for_kernel(np.array([[0, 2]]), np.int32)
     mapper = Mapper(Workload(3, 1.0, one, ends, for_kernel(one, np.float64), "file"), options)
     mapper.target_map(Run(for_kernel(one - 1, np.int64), one, one, str, str, str))
-    _rows([mapper.input_maps()[0].counts])
+    _rows(mapper.input_maps().counts)
 
 
 def _model_params(settings: list[float], n_hosts: int) -> list[float]:
@@ -100,8 +100,8 @@ def _model_params(settings: list[float], n_hosts: int) -> list[float]:
     return [*hosts, bdp_packets, *settings[1:4], pfc_off, *settings[4:]]
 
 
-def _rows(rows: Sequence[NDArray[Any]] | NDArray[Any]) -> pa.FixedSizeListArray:
-    return pa.FixedSizeListArray.from_arrays(np.ravel(rows), len(rows[0]))
+def _rows(rows: NDArray[Any]) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(rows.reshape(-1), rows.shape[1])
 
 
 def _matrix(rows: pa.FixedSizeListArray) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from sysmill.core.jit import kernel
 from sysmill.flows.logs.spool import scratch_floats
 from sysmill.flows.npy import for_kernel
 from sysmill.flows.options import LogOptions
-from sysmill.flows.percentiles import nearest_ranks, size_bucket
+from sysmill.flows.percentiles import nearest_rank, size_bucket
 
 
 def summarise(batches: Sequence[pa.RecordBatch], options: LogOptions) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def summarise(batches: Sequence[pa.RecordBatch], options: LogOptions) -> dict[st
             _deal(values, bucket, ends, grouped)
         for start, end in zip(starts, ends, strict=True):
             grouped[start:end].sort()
-        ranks = starts[:, None] + nearest_ranks(ends - starts, percentiles)
+        ranks = starts[:, None] + nearest_rank((ends - starts)[:, None], percentiles)
         columns[name] = [grouped[r] if n else [] for r, n in zip(ranks, ends - starts, strict=True)]
     return columns
 
