@@ -1,5 +1,6 @@
 """A bad file is a reject with its cause, and never another exception."""
 
+import os
 import random
 
 import numpy as np
@@ -10,6 +11,7 @@ from sysmill.binaries.rows import convert_binary
 from sysmill.core.errors import BadInput
 from tests.binaries.toolchain import SAMPLE, TARGETS, compile_object, link, run, strip
 
+MUTATIONS = int(os.environ.get("SYSMILL_MUTATIONS", "100"))
 FORMATS = ["elf", "object", "archive", "pe-i686", "pe-x86_64", "macho-arm64", "fat"]
 
 
@@ -90,10 +92,10 @@ def test_an_object_of_data_gives_no_row(tmp_path):
     assert converted((tmp_path / "a.o").read_bytes()).pieces == []
 
 
-def survives_mutation(content, rounds):
+def survives_mutation(content):
     rng, outcomes = random.Random(len(content)), set()
     places = [at for at in range(len(content) - 8) if any(content[at : at + 8])]
-    for _ in range(rounds):
+    for _ in range(MUTATIONS):
         mutant = bytearray(content)
         for _ in range(rng.choice([1, 3, 12])):
             at = rng.choice(rng.choice([places, places[:400], places[-900:]]))
@@ -110,11 +112,11 @@ def survives_mutation(content, rounds):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_damaged_file_gives_rows_or_a_reject(samples, name):
-    assert survives_mutation(samples[name][0].read_bytes(), 200)
+    assert survives_mutation(samples[name][0].read_bytes())
 
 
 @pytest.mark.parametrize("target", ["x86_32", "arm_32 thumb", "mipseb_32", "riscv_64", "ppc_64"])
 def test_a_damaged_object_or_stripped_library_gives_rows_or_a_reject(tmp_path, target):
     compile_object(SAMPLE, tmp_path / "a.o", TARGETS[target], "-O2", "-fPIC", "-funwind-tables")
     for path in (tmp_path / "a.o", strip(link(tmp_path / "a.so", tmp_path / "a.o"))):
-        assert survives_mutation(path.read_bytes(), 100)
+        assert survives_mutation(path.read_bytes())

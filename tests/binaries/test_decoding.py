@@ -68,8 +68,9 @@ def test_a_shared_template_uses_the_registers_that_lifting_the_instruction_gives
         for _ in range(3):  # the instruction, and others near it
             flow, reads, writes = decode(analysis, arch, mode, code)
             number = int(analysis.w["sets"][mode]["number"])
-            alone = make_template(number, Probe(code, word_of(code, arch, mode), {}, {}))
-            if flow == alone.flow == op.NEXT and len(alone.operations) > 1:
+            probe = Probe(code, word_of(code, arch, mode), {}, {})
+            alone = make_template(number, probe) if flow == op.NEXT else None
+            if alone and alone.flow == op.NEXT and len(alone.operations) > 1:
                 kinds = [(o[2], o[4], o[5]) for o in alone.operations]
                 # With its real operands an instruction may simplify, as `x + 0` does.
                 assert reads >= {a for kind, a, _ in kinds if kind == op.READ}, code.hex()

@@ -44,6 +44,7 @@ class Analysis:
         self.templates = TemplateStore(self.w)
         self._described = "", False
         self._image: Image | None = None
+        self.has_seen_all_tables = False
         self._functions: list[Function] = []
 
     def open(self, image: Image) -> None:
@@ -62,7 +63,7 @@ class Analysis:
         w["links"]["kind"][: len(links)] = links[:, 1]
         w["links"]["value"][: len(links)] = links[:, 2]
         w["labels"][: len(image.labels)] = image.labels
-        w["image"], w["table_count"] = w["image"] + 1, 0
+        w["image"], w["table_count"], self.has_seen_all_tables = w["image"] + 1, 0, False
         w["table_address"] = image.table_address
         w["mutable_start"], w["mutable_end"] = image.mutable
         w["text_start"], w["text_end"] = image.strings
@@ -77,19 +78,24 @@ class Analysis:
         self.w["region_count"] = self.w["function_count"] = self.w["link_count"] = 0
         self._image, self._functions = None, []
 
-    def settle(self, functions: list[Function]) -> None:
-        """Take these as the image's functions, and work out which of them can return.
-
-        A function returns once it has a path to a return past calls that are known to return.
-        Whatever is never shown to do so, such as an error handler that calls itself, does not.
-        """
+    def adopt(self, functions: list[Function]) -> None:
+        """Take these as the image's functions. Until they are settled, all may return."""
         w, count, self._functions = self.w, len(functions), functions
         _require_room(count, ws.MAX_FUNCTIONS, "functions")
         w["function_count"] = count
         w["starts"][:count] = [function.start for function in functions]
         w["ends"][:count] = [function.end for function in functions]
-        status, callees = w["status"][:count], w["callees"]
-        status[:] = [ws.FRAGMENT if f.symbol.fragment else ws.UNPROVEN for f in functions]
+        w["status"][:count] = [ws.FRAGMENT if f.symbol.fragment else ws.UNPROVEN for f in functions]
+
+    def settle(self, functions: list[Function]) -> None:
+        """Adopt functions, and work out which of them can return.
+
+        A function returns once it has a path to a return past calls that are known to return.
+        Whatever is never shown to do so, such as an error handler that calls itself, does not.
+        """
+        self.adopt(functions)
+        w = self.w
+        status, callees = w["status"][: len(functions)], w["callees"]
         waiting: dict[int, list[int]] = defaultdict(list)
         turn = np.flatnonzero(status == ws.UNPROVEN).tolist()
         while turn:
@@ -117,13 +123,11 @@ class Analysis:
         write = _writer(graph)
         w["min_nodes"], w["max_nodes"] = sizes
         self._collect()
-        all_tables_seen = False
         for number in numbers:
             self.walk(self._functions[number])
-            if w["guessed"] and not all_tables_seen:
+            if w["guessed"] and not self.has_seen_all_tables:
                 self._survey_tables(numbers)
                 self.walk(self._functions[number])
-                all_tables_seen = True
             outcome = write(self._address, number)
             if outcome in (TOO_SMALL, TOO_LARGE):
                 counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
@@ -138,6 +142,7 @@ class Analysis:
             self.walk(self._functions[number], ws.SURVEY)
             if self.w["guessed"]:
                 self.walk(self._functions[number])
+        self.has_seen_all_tables = True
 
     def _collect(self) -> Graphs:
         w = self.w

@@ -242,10 +242,13 @@ ARCHITECTURES = {
     "riscv_32": _riscv(32),
     "riscv_64": _riscv(64),
     "ppceb_32": _powerpc(
-        "PowerPC:BE:32:default", "PPC 32 BIG_ENDIAN", BIG_WORDS, rb"[\0\x60]\0{3}"
+        "PowerPC:BE:32:default", "PPC 32 BIG_ENDIAN", BIG_WORDS, rb"[\0\x60]\0{3}|\x7f\xe0\0\x08"
     ),
     "ppc_64": _powerpc(
-        "PowerPC:LE:64:A2ALT", "PPC 64", WORDS, rb"\0{4}\0[\0\x09].{6}|\0\0[\0\x42][\0\x60]"
+        "PowerPC:LE:64:A2ALT",
+        "PPC 64",
+        WORDS,
+        rb"\0{5}[\0\x09].{6}|\0\0[\0\x42][\0\x60]|\x08\0\xe0\x7f",
     )._replace(
         table_pointer="r2",
         own_address="r12",

@@ -22,50 +22,59 @@ _STUB_STEPS = 4
 def discover(analysis: Analysis, image: Image) -> list[Function]:
     """Return all of an image's functions, and leave the analysis settled on them."""
     functions = list_functions(image, image.symbols)
-    analysis.settle(functions)
     if image.complete:
+        analysis.settle(functions)
         return functions
-    search = _Search(analysis, image)
+    analysis.adopt(functions)
+    search = _Search(analysis, image, functions)
     for number in range(_MAX_ROUNDS):
         # A table without a bound would swallow the next function, unless that one's is known.
-        found = list_functions(image, search.round(functions, EXPLORE if number else SURVEY))
-        if found == functions and not search.cut_short:
+        found = search.round(functions, EXPLORE if number else SURVEY)
+        if number and found == functions:
             break
         functions = found
         analysis.settle(functions)
+    analysis.has_seen_all_tables = True
     return functions
 
 
 class _Search:
-    def __init__(self, analysis: Analysis, image: Image) -> None:
+    def __init__(self, analysis: Analysis, image: Image, given: list[Function]) -> None:
         self._analysis, self._image, self._w = analysis, image, analysis.w
         self._arch = ARCHITECTURES[image.arch]
         self._padding = re.compile(b"(?:%s)*+" % self._arch.padding, re.DOTALL)
-        self._given = list_functions(image, image.symbols)
+        self._given = given
         self._sized = [function for function in self._given if function.symbol.size > 0]
         self._sized_starts = [function.start for function in self._sized]
         self._targets: set[int] = set()
-        self._purpose, self.cut_short = EXPLORE, False
+        self._purpose = SURVEY
         self._stubs: set[int] = set()
         self._branched_to: set[int] = set()
         self._in_gaps: list[Symbol] = []
 
-    def round(self, functions: list[Function], purpose: int) -> list[Symbol]:
-        """Return the symbols that follow from walking these functions."""
-        self._purpose, self.cut_short = purpose, False
+    def round(self, functions: list[Function], purpose: int) -> list[Function]:
+        """Return the functions that follow from walking these."""
+        self._purpose, before = purpose, (set(self._targets), self._in_gaps)
         # The gaps are searched afresh, since a function may have grown over what was found there.
         guessed = {symbol.address for symbol in self._in_gaps} - self._targets
-        sure = [function.symbol for function in functions if function.symbol.address not in guessed]
-        anchors, self._in_gaps = list_functions(self._image, sure), []
+        anchors, self._in_gaps = functions, []
+        if guessed:
+            sure = (f.symbol for f in functions if f.symbol.address not in guessed)
+            anchors = list_functions(self._image, sure)
         starts = [function.start for function in anchors]
         for start, end in self._image.code:
             previous = start
             for function in anchors[bisect_left(starts, start) : bisect_left(starts, end)]:
                 self._fill(previous, start, function.start)
-                reach = function.end if function.symbol.fragment else self._explore(function)
-                start = max(start, function.end if function.symbol.size else reach)
-                previous = function.symbol.address
+                reach, symbol = function.end, function.symbol
+                if not symbol.size:
+                    reach = self._explore(function)
+                elif purpose == SURVEY and not symbol.fragment:  # once is enough for these
+                    self._explore(function)
+                start, previous = max(start, reach), symbol.address
             self._fill(previous, start, end)
+        if purpose != SURVEY and before == (self._targets, self._in_gaps):
+            return functions
         # Only a cold part is entered by a conditional branch and has its own frame description.
         given = [
             symbol._replace(fragment=True)
@@ -73,12 +82,14 @@ class _Search:
             else symbol
             for start, _, symbol in self._given
         ]
-        return [*given, *map(Symbol, sorted(self._targets)), *self._in_gaps]
+        called = map(Symbol, sorted(self._targets))
+        return list_functions(self._image, [*given, *called, *self._in_gaps])
 
     def _explore(self, function: Function) -> int:
         """Walk a function, note where it leads, and return the end of what it reaches."""
         self._analysis.walk(function, self._purpose)
-        self.cut_short |= self._purpose == SURVEY and bool(self._w["guessed"])
+        if function.symbol.size and self._w["guessed"]:
+            self._analysis.walk(function)
         if function.symbol.size or not self._w["undecodable"]:
             for address, kind in self._exits():
                 if kind == BRANCHED_TO:

@@ -1,5 +1,6 @@
 """Turn one binary into the rows of a table."""
 
+import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,6 +35,8 @@ def convert_binary(
     if not containers.is_binary(content):
         return Converted([], {"skipped": 1})
     analysis = shared_analysis()
+    collecting = gc.isenabled()
+    gc.disable()  # it would go through a large file's symbols again and again
     try:
         for _ in range(2):
             try:
@@ -42,6 +45,8 @@ def convert_binary(
                 analysis.templates.clear()
     finally:
         analysis.close()
+        if collecting:
+            gc.enable()
     raise BadInput(
         "too-large", "it has over a million kinds of instruction. Is it packed? Exclude it."
     )

@@ -92,12 +92,13 @@ def _note_exit(w: Workspace, address: int, kind: int) -> None:
 def _callee(w: Workspace, address: int, mode: int, kind: int) -> int:
     """Return the number of the function that an address leads to, or an import's address."""
     callee = UNKNOWN_CALLEE
-    for _ in range(2):
+    for _ in range(3):  # a veneer may lead to a stub
         if IMPORTS <= address < IMPORTS_END:
             return address
         address &= ~w.has_thumb
         number = count_up_to(w.starts, w.function_count, address) - 1
-        if number >= 0 and 0 <= address - w.starts[number] <= w.second_entry:
+        offset = address - w.starts[number] if number >= 0 else -1
+        if offset == 0 or offset == w.second_entry:
             callee, address = number, w.starts[number]
             break
         beyond = _through_stub(w, address, mode)
@@ -105,7 +106,8 @@ def _callee(w: Workspace, address: int, mode: int, kind: int) -> int:
             break
         _note_exit(w, address, PASSED_THROUGH)
         address, mode = beyond, beyond & w.has_thumb
-    _note_exit(w, address | mode, kind)
+    if callee < 0 or kind != CALLED or not w.sized:
+        _note_exit(w, address | mode, kind)
     return callee
 
 

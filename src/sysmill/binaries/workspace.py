@@ -109,7 +109,7 @@ _LAYOUT = [
     ("pending", record("address trail condition taken"), MAX_EDGES),
     ("callees", np.int64, MAX_INSTRUCTIONS),
     ("open_jumps", np.int64, MAX_INSTRUCTIONS),
-    ("exits", record("address kind"), 3 * MAX_INSTRUCTIONS),
+    ("exits", record("address kind"), 4 * MAX_INSTRUCTIONS),
     ("tables", record("image start"), 1 << 20),
     ("cases", np.int64, 1 << 16),
     ("chain", np.int64, 64),
