@@ -20,13 +20,14 @@ the same modules plainly.
 """
 
 import argparse
+import importlib
 import itertools
 import json
 import os
 import random
-import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -131,10 +132,11 @@ def _upstream_speed(upstream: Path, logs: list[Path]) -> float:
 def _convert_upstream(upstream: Path, log: Path) -> float:
     import tensorflow as tf
 
-    reader = runpy.run_path(str(upstream / "compiler_opt/rl/log_reader.py"))
+    sys.path.append(str(upstream))
+    reader = importlib.import_module("compiler_opt.rl.log_reader")
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder, tf.io.TFRecordWriter(f"{folder}/out") as writer:
-        for record in reader["read_log_as_sequence_examples"](str(log)).values():
+        for record in reader.read_log_as_sequence_examples(str(log)).values():
             writer.write(record.SerializeToString())
     return log.stat().st_size / (time.perf_counter() - start)
 
