@@ -12,7 +12,7 @@ from sysmill.pipelines.runners import THREADS_PER_WORKER, Runner, new_pipeline
 from sysmill.store.commit import Result, publish
 from sysmill.store.plan import run_path, write_plan
 from sysmill.store.receipts import write_receipt
-from sysmill.store.runs import abandon, give_way_to_gc, lock_folder
+from sysmill.store.runs import abandon, give_way_to_gc, hold_output
 from sysmill.store.storage import Storage, in_parallel, open_storage
 from sysmill.workers.pool import Watcher, pool_of_run
 
@@ -28,7 +28,7 @@ def build(
     """Build the dataset, or submit a job that will."""
     runner.require_reachable([config.output])
     storage = open_storage(config.output)
-    with lock_folder(storage):
+    with hold_output(storage):
         work = plan_work(config, storage, run, runner.detached, resolve)
         runner.require_reachable(
             f.location for u in work.units() for i in u.inputs for f in i.files

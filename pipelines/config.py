@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, StrictFloat, StringConstraints
 
 from sysmill.core.errors import UsageError, unknown
 from sysmill.core.kind import Kind
@@ -24,11 +24,11 @@ Paths = Annotated[list[Path], BeforeValidator(lambda v: [v] if isinstance(v, str
 class _TopLevel(BaseModel, extra="forbid", use_attribute_docstrings=True):
     output: Path
     """A folder, or an `s3://` or `gs://` URL."""
-    max_rejected: float = Field(0.05, ge=0, le=1)
+    max_rejected: StrictFloat = Field(0.05, ge=0, le=1)
     """The share of a table's inputs that may be rejected."""
-    max_removed: float = Field(0.5, ge=0, le=1)
+    max_removed: StrictFloat = Field(0.5, ge=0, le=1)
     """The share of its inputs, or of its rows, that a table may lose between two versions."""
-    splits: dict[str, float] = DEFAULT_SHARES
+    splits: dict[str, StrictFloat] = DEFAULT_SHARES
     limits: dict[str, Any] = {}
     catalog: dict[str, Any] = {}
     tables: dict[str, dict[str, Any]] = Field(min_length=1)

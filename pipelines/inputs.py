@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sysmill.core.errors import Fault, UsageError
 from sysmill.core.inputs import Input
 from sysmill.pipelines.config import Config
-from sysmill.store.listing import Alias, Listing, identity
+from sysmill.store.listing import Alias, Listing
 from sysmill.store.manifest import Manifest, TableEntry, inputs_with_rows
 from sysmill.store.recipe import TableSpec, table_spec, tooling_of
 from sysmill.store.storage import Storage
@@ -85,12 +85,17 @@ def _refuse_leaks(config: Config, found: Mapping[str, FoundTable]) -> None:
     for (name, table), (other_name, other) in permutations(config.tables.items(), 2):
         split = table.kind.options.split
         if split and table.kind_name == other.kind_name and split != other.kind.options.split:
-            held_out = {identity(item) for item in found[name].inputs}
-            shared = [item.name for item in found[other_name].inputs if identity(item) in held_out]
-            if shared:
+            # The first file stands for an input, since two tables may take parts of one folder.
+            held_out = {item.files[0].real for item in found[name].inputs if item.files}
+            others = (item for item in found[other_name].inputs if item.files)
+            if shared := [item.name for item in others if item.files[0].real in held_out]:
                 # Entries serve as patterns only if both tables reach the inputs by one name.
                 alike = set(shared) <= {item.name for item in found[name].inputs}
-                exclude = json.dumps([*other.exclude, *(table.inputs if alike else shared)])
+                patterns = [
+                    p if "/" in p.rstrip("/") else f"./{p}"
+                    for p in (table.inputs if alike else shared)
+                ]
+                exclude = json.dumps([*other.exclude, *patterns], ensure_ascii=False)
                 raise UsageError(
                     f"{config.file}: [tables.{name}] puts its rows in {split}, but {len(shared)} "
                     f"of its inputs, such as {shared[0]}, are also in [tables.{other_name}]. "

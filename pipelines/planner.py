@@ -1,13 +1,13 @@
 """Deciding what a build has to do. This needs no Beam, so a build with nothing to do is quick."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sysmill.pipelines.config import Config
-from sysmill.pipelines.inputs import Resolver, find_tables
+from sysmill.pipelines.inputs import FoundTable, Resolver, find_tables
 from sysmill.pipelines.units import pack
-from sysmill.store.commit import BuiltTable, assemble, missing_files
+from sysmill.store.commit import BuiltTable, assemble, missing_files, objections
 from sysmill.store.manifest import TableEntry, newest_manifest
 from sysmill.store.plan import Plan, PlannedTable, Unit
 from sysmill.store.receipts import Receipt, Verdict, judge, read_receipt, receipt_path
@@ -29,6 +29,10 @@ class Work(NamedTuple):
     refreshed: list[Receipt]
     unchanged: dict[str, BuiltTable]
     """The tables that are whole and the same in the newest version."""
+    objections: list[str]
+    """Why the build will be refused, as far as that is known before it runs."""
+    losses: list[str]
+    """What the newest version has and the next will not."""
 
     def units(self) -> list[Unit]:
         return [*(pending.unit for pending in self.pending), *self.reusable]
@@ -68,20 +72,28 @@ def plan_work(
 
     weighed = sorted((unit for units in packed.values() for unit in units), key=lambda u: -u[1])
     verdicts = in_parallel(look_up, (unit for unit, _ in weighed))
-    work = Work(plan, [], [], [v.refreshed for v in verdicts if v.refreshed], {})
+    refreshed = [verdict.refreshed for verdict in verdicts if verdict.refreshed]
+    work = Work(plan, [], [], refreshed, {}, [], list(_losses(found, before)))
     for (unit, weight), verdict in zip(weighed, verdicts, strict=True):
         if verdict.summary:
             work.reusable.append(unit._replace(inputs=(), reused=verdict.summary))
         else:
             work.pending.append(Pending(unit, weight, verdict.reason))
-    for name in (before.keys() & found.keys()) - {p.unit.table for p in work.pending}:
+    for name in sorted(found.keys() - {pending.unit.table for pending in work.pending}):
         results = ((u.reused, True) for u in work.reusable if u.table == name and u.reused)
-        built = assemble(plan["tables"][name], results)
-        if built.entry["source"] == before[name]["source"] and not missing_files(
-            before[name], outputs
-        ):
-            work.unchanged[name] = built._replace(entry=before[name])
+        built, old = assemble(plan["tables"][name], results), before.get(name)
+        work.objections.extend(objections(plan, {name: built.entry}, before))
+        if old and old["source"] == built.entry["source"] and not missing_files(old, outputs):
+            work.unchanged[name] = built._replace(entry=old)
     return work
+
+
+def _losses(found: Mapping[str, FoundTable], before: Mapping[str, TableEntry]) -> Iterator[str]:
+    for name, table in before.items():
+        if name not in found:
+            yield f"table {name!r} is no longer in the configuration, and is left out."
+        elif (inputs := len(found[name].inputs)) < table["inputs"]:
+            yield f"table {name!r} has {inputs} inputs, down from {table['inputs']}."
 
 
 def _why_new(spec: TableSpec, before: TableEntry | None) -> str:

@@ -1,7 +1,9 @@
-"""Beam's options, checked before anything is planned or submitted."""
+"""Beam's options, checked before anything is submitted."""
 
 import argparse
+import contextlib
 import gc
+import io
 import logging
 import socket
 from collections.abc import Iterable, Sequence
@@ -87,13 +89,18 @@ def new_pipeline(runner: Runner, threads: int) -> Any:
     if runner.name == "dataflow":
         _require_gcp_extra()
     try:
-        options = PipelineOptions([*runner.arguments, *ours])
-        # A job server has options of its own, and so has a template's launcher.
-        if runner.is_local or (runner.name == "dataflow" and not runner.is_template):
-            _refuse_unknown(options, runner.arguments)
-        pipeline = beam.Pipeline(FnApiRunner() if runner.is_local else None, options)
+        with contextlib.redirect_stderr(io.StringIO()) as said:
+            options = PipelineOptions([*runner.arguments, *ours])
+            # A job server has options of its own, and so has a template's launcher.
+            if runner.is_local or (runner.name == "dataflow" and not runner.is_template):
+                _refuse_unknown(options, runner.arguments)
+            pipeline = beam.Pipeline(FnApiRunner() if runner.is_local else None, options)
     except (ValueError, ImportError) as error:
         raise UsageError(f"Beam options: {error}") from None
+    except SystemExit:  # argparse has printed its usage, and then the cause
+        raise UsageError(
+            f"Beam options: {said.getvalue().rpartition('error: ')[2].strip()}"
+        ) from None
     if endpoint := options.view_as(PortableOptions).job_endpoint:
         _require_job_server(endpoint)
     return pipeline

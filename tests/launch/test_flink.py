@@ -99,7 +99,7 @@ def test_a_workers_fault_comes_back_as_one_line(flink, tmp_path):
     mill = Mill(tmp_path, inputs=1)
     mill.write("full.txt", "!disk")
     last = mill.fail(1, *flink.options).splitlines()[-1]
-    assert last == "in/full.txt: No space left on device"
+    assert last.startswith("in/full.txt: No space left on device.")
 
 
 def test_stopping_the_launcher_stops_the_workers(flink, tmp_path):

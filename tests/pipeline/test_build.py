@@ -113,7 +113,8 @@ def test_a_table_that_is_dropped_from_the_configuration_leaves_the_next_version(
     mill.configure(tables={"t": table, "u": table})
     mill.build()
     mill.configure()
-    assert mill.build()["version"] == 2
+    assert json.loads(mill.run("build", "--dry-run", "--json").stdout)["changed"]
+    assert "'u' is no longer in the configuration" in mill.run("build").stderr
     assert "Known: t" in mill.run("files", "u", expect=2).stderr
 
 
@@ -147,6 +148,7 @@ def test_too_many_rejects_publish_nothing_and_keep_the_work(any_mill):
     assert mill.build()["processed"] == 0
     assert "refused" not in mill.run("status").stderr
     mill.configure()
+    assert "would be refused" in mill.run("build", "--dry-run").stdout
     mill.fail(3)
 
 
@@ -175,11 +177,16 @@ def test_a_table_without_rows_is_refused(tmp_path):
     assert "has no row" in mill.fail(3)
 
 
-def test_a_dangling_link_is_a_fault_only_if_it_had_rows(mill):
+@pytest.mark.parametrize("entries", [["in"], ["in/**/*.txt"], ["in/*.txt", "in/*/*.txt"]])
+def test_a_dangling_link_is_a_fault_only_if_it_had_rows(mill, entries):
+    mill.configure({"inputs": entries})
+    mill.write("kept/y.txt", "kept")
     mill.put("elsewhere/x.txt", "linked")
     (mill.root / "in/folder").symlink_to("../elsewhere")
     (mill.root / "in/never.txt").symlink_to("nowhere")
     assert mill.build()["dangling_links"] == 1
+    mill.out.delete(file["path"] for file in mill.table()["files"])
+    assert not mill.build()["changed"]
     shutil.rmtree(mill.root / "elsewhere")
     assert "in/folder is a link to nothing" in mill.fail(1)
 

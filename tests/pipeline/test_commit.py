@@ -15,7 +15,7 @@ from sysmill.pipelines.planner import plan_work
 from sysmill.store.commit import assemble, commit
 from sysmill.store.manifest import read_manifest
 from sysmill.store.plan import write_plan
-from sysmill.store.runs import abandon, lock_folder, new_run_id
+from sysmill.store.runs import abandon, hold_output, new_run_id
 from sysmill.store.verify import find_damage
 from sysmill.workers.supervise import finish_table, process_unit
 from tests.pipeline import toy  # noqa: F401 (registers the kind)
@@ -36,7 +36,7 @@ def up_to_commit(mill):
 
 
 def build_here(mill):
-    with lock_folder(mill.out):
+    with hold_output(mill.out):
         return commit(mill.out, *up_to_commit(mill))
 
 
@@ -138,7 +138,7 @@ def test_files_are_synced_before_they_are_named_and_before_anything_refers_to_th
 
 
 def test_of_two_overlapping_builds_one_publishes_and_a_retry_is_harmless(any_mill):
-    with lock_folder(any_mill.out):
+    with hold_output(any_mill.out):
         first = up_to_commit(any_mill)
         any_mill.write("f0.txt", "other")
         second = up_to_commit(any_mill)
@@ -148,7 +148,7 @@ def test_of_two_overlapping_builds_one_publishes_and_a_retry_is_harmless(any_mil
 
 
 def test_a_commit_refuses_a_lost_unit_a_lost_file_and_an_abandoned_run(mill):
-    with lock_folder(mill.out):
+    with hold_output(mill.out):
         plan, [table] = up_to_commit(mill)
         with pytest.raises(Fault, match="the runner returned"):
             commit(mill.out, plan, [table._replace(units=table.units - 1)])
@@ -162,7 +162,7 @@ def test_a_commit_refuses_a_lost_unit_a_lost_file_and_an_abandoned_run(mill):
 
 
 def test_a_restarted_job_redoes_no_finished_unit_and_a_worker_with_other_code_does_none(mill):
-    with lock_folder(mill.out):
+    with hold_output(mill.out):
         config = load_config(mill.home.url("mill.toml"))
         work = plan_work(config, mill.out, "run", False, lambda entry: [entry])
         write_plan(mill.out, work.plan, work.units())
@@ -175,7 +175,7 @@ def test_a_restarted_job_redoes_no_finished_unit_and_a_worker_with_other_code_do
 
 
 def test_a_file_that_vanishes_after_the_plan_is_a_fault(any_mill):
-    with lock_folder(any_mill.out):
+    with hold_output(any_mill.out):
         config = load_config(any_mill.home.url("mill.toml"))
         work = plan_work(config, any_mill.out, "run", False, lambda entry: [entry])
         write_plan(any_mill.out, work.plan, work.units())

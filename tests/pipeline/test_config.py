@@ -31,6 +31,7 @@ GOOD = f'output = "out"\n{TABLE}'
         (f"{GOOD}[splits]\ntrain = 80\ntest = 20", "between 0 and 1"),
         (f"{GOOD}[splits]\ntrain = 0.9\nvalid = 0.1", "Did you mean 'val'?"),
         (f"max_rejected = 5\n{GOOD}", "max_rejected = 5"),
+        (f"max_rejected = true\n{GOOD}", "should be a valid number"),
         (GOOD.replace("tables.t", 'tables."../t"'), "a table's name"),
         (GOOD.replace('"out"', '"ftp://host/out"'), "ftp:// is not supported"),
         (TABLE, "'output' is missing"),
@@ -66,14 +67,18 @@ def test_wrong_places_are_exit_2(mill, settings, complaint):
     assert complaint in mill.fail(2)
 
 
-def test_a_folder_with_other_uses_never_becomes_an_output(mill):
-    mill.put("out/runs/tensorboard", "precious")
-    assert "holds other files" in mill.fail(2)
-    assert list(mill.out.list("")) == ["runs/tensorboard"]
+def test_a_place_with_other_uses_never_becomes_an_output(any_mill):
+    precious = {"runs/model.pt", "manifests/deploy.yaml", "tables/sales.parquet", "lock"}
+    for path in precious:
+        any_mill.put(f"out/{path}", "precious")
+    assert "holds other files" in any_mill.fail(2)
+    any_mill.run("gc", "--keep", 1, expect=2)
+    assert any_mill.out.list("").keys() == precious
 
 
 def test_a_misspelt_beam_option_does_not_run_the_build_here(mill):
     assert "Did you mean 'runner'?" in mill.fail(2, "--", "--runer=FlinkRunner")
+    assert "invalid int value" in mill.fail(2, "--", "--direct_runner_bundle_repeat=x")
     assert not mill.out.list("receipts")
 
 

@@ -37,7 +37,7 @@ def test_a_crash_is_believed_only_after_two_builds(mill):
     assert [mill.build()["processed"] > 0 for _ in range(3)] == [True, True, False]
 
 
-def test_raising_a_limit_redoes_what_it_rejected(mill):
+def test_a_changed_limit_redoes_what_it_decides(mill):
     mill.write("large.txt", "row" + " " * 2000)
     mill.configure(limits={"input_mb": 0.001})
     mill.build()
@@ -46,6 +46,8 @@ def test_raising_a_limit_redoes_what_it_rejected(mill):
     assert mill.build()["processed"] == 0
     mill.configure()
     assert mill.build()["rejected"] == 0
+    mill.configure(limits={"input_mb": 0.001})
+    assert mill.build()["rejected"] == 1
 
 
 @pytest.mark.parametrize(

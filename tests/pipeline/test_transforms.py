@@ -8,7 +8,7 @@ from sysmill.pipelines import BuildDataset
 from sysmill.pipelines.config import load_config
 from sysmill.pipelines.planner import plan_work
 from sysmill.store.plan import write_plan
-from sysmill.store.runs import lock_folder
+from sysmill.store.runs import hold_output
 from sysmill.transforms.convert import ConvertInputs
 from sysmill.transforms.shards import AssignSplits
 from tests.pipeline.toy import Row
@@ -50,7 +50,7 @@ def test_options_are_checked_when_a_transform_is_made():
 def test_the_graph_counts_what_it_did(mill):
     mill.write("bad.txt", "!bad")
     mill.write("f0.txt", "a0 !segfault-once b0")
-    with lock_folder(mill.out):
+    with hold_output(mill.out):
         config = load_config(mill.home.url("mill.toml"))
         work = plan_work(config, mill.out, "mine", False, lambda entry: [entry])
         pipeline = local_pipeline()

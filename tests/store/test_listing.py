@@ -3,6 +3,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import boto3
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -58,6 +59,10 @@ def test_excludes_and_the_output_are_passed_over(base):
     assert names(base, "x", "z", exclude=["x/y"]) == ["x/a.txt", "z/y/c.txt"]
     assert names(base, "x", "z", exclude=["**/y/[ab].*"]) == ["x/a.txt", "z/y/c.txt"]
     assert names(base, "x", exclude=[f"{base}/x/y/**"]) == ["x/a.txt"]
+    assert names(base, ".", exclude=["./y", "./*.*", "./z"]) == names(base, "x")
+    assert names(base, "x", exclude=[f"**/{base.split('/')[-1]}/**"]) == names(base, "x")
+    with pytest.raises(UsageError, match="`exclude` leaves no file"):
+        names(base, "x", "a.txt", exclude=["./a.txt"])
     assert names(base, "x", output=f"{base}/x/y") == ["x/a.txt"]
 
 
@@ -74,12 +79,14 @@ def test_globs_agree_with_the_standard_library(folders, logs):
 def test_symbolic_links_give_one_input_and_hard_links_two(tmp_path):
     make(tmp_path, ["in/real/b.txt"])
     (tmp_path / "in/a.txt").symlink_to("real/b.txt")
+    (tmp_path / "in/latest").symlink_to("real")
     (tmp_path / "in/real/loop").symlink_to("..")
     (tmp_path / "in/self.txt").symlink_to("self.txt")
     (tmp_path / "in/hard.txt").hardlink_to(tmp_path / "in/real/b.txt")
     os.mkfifo(tmp_path / "in/pipe.txt")
     listing = Listing(["in", "in/**/*.txt"], str(tmp_path), follow_links=True)
-    assert [item.name for item in listing.inputs(Toy(ToyOptions()))] == ["in/a.txt", "in/hard.txt"]
+    inputs = listing.inputs(Toy(ToyOptions()))
+    assert [item.name for item in inputs] == ["in/hard.txt", "in/real/b.txt"]
     assert listing.counts == {"dangling_links": 1}
     with pytest.raises(Fault, match="a link to nothing"):
         names(tmp_path, "in/self.txt")
@@ -109,6 +116,13 @@ def test_an_unreadable_folder_is_not_passed_over(tmp_path, monkeypatch):
     for entry in ("in", "in/**/*.txt"):
         with pytest.raises(PermissionError):
             names(tmp_path, entry)
+
+
+def test_a_consoles_folder_marker_is_no_input(s3_bucket):
+    s3 = boto3.client("s3")
+    for key in ("in/", "in/marked/", "in/marked/empty", "in/unused/"):
+        s3.put_object(Bucket=s3_bucket.removeprefix("s3://"), Key=key)
+    assert names(s3_bucket, "in") == ["in/marked/empty"]
 
 
 def test_folders_nest_64_deep(tmp_path):

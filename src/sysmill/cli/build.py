@@ -65,6 +65,7 @@ def build(
     gc.set_threshold(100_000)  # listing makes objects by the million, and no cycles
     if dry_run:
         config = load_config(file)
+        Runner.parse(beam_options)
         work = plan_work(config, open_storage(config.output), "", False, _resolver(config))
         _echo_work(work, as_json)
         return
@@ -131,14 +132,17 @@ def _echo_work(work: Work, as_json: bool) -> None:
             "changed": name not in work.unchanged,
         }
     if as_json:
-        changed = any(table["changed"] for table in tables.values())
-        echo_json({"version": work.plan["previous"] or None, "changed": changed, "tables": tables})
+        changed = bool(work.losses) or any(table["changed"] for table in tables.values())
+        about = {"version": work.plan["previous"] or None, "changed": changed}
+        echo_json(about | {"losses": work.losses, "refused": work.objections, "tables": tables})
         return
     for name, table in tables.items():
         line = "would convert {pending} of {inputs} inputs" if table["changed"] else "up to date"
         click.echo(f"{name}: {line.format(**table)}")
         for reason, inputs in list(table["reasons"].items())[:REASONS_SHOWN]:
             click.echo(printable(f"  {inputs} because {reason}"))
+    for line in (*work.losses, *(f"would be refused: {cause}" for cause in work.objections)):
+        click.echo(printable(line))
 
 
 def _resolver(config: Config) -> Resolver:
@@ -156,7 +160,8 @@ def _stop_on_signals() -> Iterator[None]:
             signal.signal(known, signal.SIG_DFL)  # a second signal does not wait for the clean-up
         raise _Stopped(f"stopped by {signal.Signals(number).name}")
 
-    usual = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
+    usual = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM, *hangup)}
     try:
         yield
     finally:

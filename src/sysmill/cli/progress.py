@@ -24,8 +24,9 @@ class Log:
             self._print(printable(f"warning: {message}" if severity == "WARNING" else message))
 
     def planned(self, work: Work) -> None:
-        for table, inputs in pending_inputs(work).items():
-            self.say("INFO", "planned", f"{table}: converting {inputs} inputs", table=table)
+        for loss in work.losses:
+            self.say("WARNING", "loss", loss)
+        self._begin(pending_inputs(work))
 
     def advance(self, table: str, key: str, inputs: int) -> None:
         pass
@@ -36,6 +37,10 @@ class Log:
 
     def close(self) -> None:
         pass
+
+    def _begin(self, pending: dict[str, int]) -> None:
+        for table, inputs in pending.items():
+            self.say("INFO", "planned", f"{table}: converting {inputs} inputs", table=table)
 
     def _print(self, line: str) -> None:
         click.echo(line, err=True)
@@ -75,9 +80,9 @@ class Bars(Log):
         self._done: Counter[str] = Counter()
         self._bars.start()
 
-    def planned(self, work: Work) -> None:
+    def _begin(self, pending: dict[str, int]) -> None:
         self._bars.remove_task(self._listing)
-        for table, inputs in pending_inputs(work).items():
+        for table, inputs in pending.items():
             self._tasks[table] = self._bars.add_task(table, total=inputs)
 
     def advance(self, table: str, key: str, inputs: int) -> None:

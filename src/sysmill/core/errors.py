@@ -1,6 +1,7 @@
 """The errors that sysmill raises on purpose. Each message gives the cause and the remedy."""
 
 import difflib
+import errno
 import os
 import traceback
 from collections.abc import Iterable
@@ -61,7 +62,9 @@ def describe(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
-        return f"{where}{error.strerror or error}"
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = ". Make room for the output and for temporary files." if is_full else ""
+        return f"{where}{error.strerror or error}{advice}"
     if isinstance(error, ImportError):
         return f"{error}. Install sysmill with its dependencies wherever it runs."
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -95,8 +95,7 @@ def publish(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTable]) -> R
         "changed": False,
         "tables": {name: _figures(tables[name]) for name in entries},
     }
-    doubts = ((name, _doubt(plan, entry, before.get(name))) for name, entry in entries.items())
-    if causes := [f"table {name!r} {doubt}" for name, doubt in doubts if doubt]:
+    if causes := objections(plan, entries, before):
         rejects = {name: entry["rejects"] for name, entry in entries.items()}
         storage.put_json(REFUSED, Refusal(causes=causes, rejects=rejects))
         advice = "Nothing was published, and finished work is kept."
@@ -108,6 +107,14 @@ def publish(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTable]) -> R
             return Result(exit_code=lost.exit_code, message=str(lost), report=report)
     storage.delete([REFUSED])
     return Result(exit_code=0, message="", report=report)
+
+
+def objections(
+    plan: Plan, tables: Mapping[str, TableEntry], before: Mapping[str, TableEntry]
+) -> list[str]:
+    """Return why these tables must not follow those of the version `before`."""
+    doubts = ((name, _doubt(plan, table, before.get(name))) for name, table in tables.items())
+    return [f"table {name!r} {doubt}" for name, doubt in doubts if doubt]
 
 
 def _check_complete(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTable]) -> None:

@@ -5,13 +5,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from sysmill.core.errors import Fault, UsageError
 from sysmill.core.inputs import Bytes, File, Input
 from sysmill.core.kind import Kind
 from sysmill.store.contents import read_file
-from sysmill.store.storage import is_url, locate
+from sysmill.store.storage import SCHEMES, is_url, locate
 from sysmill.store.tree import Node, Tree, tree_of
 
 MAX_DEPTH = 64
@@ -42,11 +43,13 @@ class Listing:
         self.dangling: set[str] = set()
         """The names of the links that lead nowhere."""
         self._base, self._follow_links = base, follow_links
-        self._exclude = [(_tidy(pattern), _tidy(pattern).split("/")) for pattern in exclude]
+        self._exclude = [_Pattern(pattern) for pattern in exclude]
+        self._excluded = 0
         self._output = output if output is None or is_url(output) else os.path.realpath(output)
         self._trees: dict[bool, Tree] = {}
         by_name: dict[str, File] = {}
         for entry in entries:
+            self._excluded = 0
             files = list(self._reach(entry))
             if not files:
                 raise self._matches_nothing(entry if isinstance(entry, str) else entry.name)
@@ -57,11 +60,18 @@ class Listing:
             self.counts["dangling_links"] = len(self.dangling)
 
     def inputs(self, kind: Kind[Any]) -> list[Input]:
-        """Return the kind's inputs in name order. What has several names keeps the first."""
+        """Return the kind's inputs in name order, each under one name.
+
+        Groups come from names. So the name most like the real one wins, or a new link called
+        `latest` could move rows to another split.
+        """
         unique: dict[object, Input] = {}
         for item in sorted(kind.find_inputs(self), key=lambda item: item.name):
-            unique.setdefault(identity(item), item)
-        return list(unique.values())
+            identity = tuple(file.real for file in item.files) or item.name
+            other = unique.setdefault(identity, item)
+            if other is not item and item.files and _likeness(item) > _likeness(other):
+                unique[identity] = item
+        return sorted(unique.values(), key=lambda item: item.name)
 
     def beside(self, file: File, path: str) -> File | None:
         location = locate(path, file.location.rpartition("/")[0] or "/")
@@ -84,7 +94,10 @@ class Listing:
             if node.type == "dangling":
                 raise Fault(f"{entry.name} is a link to nothing. Restore what it points to.")
             below = "" if node.type == "folder" else entry.below or entry.name.rpartition("/")[2]
-            yield from self._take(node, entry.name, below, set(), in_folder=False)
+            if any(p.is_anchored and p.fits(entry.name, entry.location) for p in self._exclude):
+                self._excluded += 1
+            else:
+                yield from self._take(node, entry.name, below, set(), in_folder=False)
         elif glob.has_magic(entry.name):
             parts = entry.name.split("/")
             first = next(at for at, part in enumerate(parts) if glob.has_magic(part))
@@ -97,18 +110,16 @@ class Listing:
         self, node: Node, name: str, below: str, pattern: tuple[str, ...], seen: set[object]
     ) -> Iterator[File]:
         """Yield the files that the rest of a glob reaches from `node`."""
-        if pattern in ((), ("**",)):
+        if pattern in ((), ("**",)) or node.type == "dangling":
             yield from self._take(node, name, below, seen, in_folder=False)
             return
-        if node.type != "folder" or (node.real, pattern) in seen:
+        if node.type != "folder" or (node.is_linked and (node.real, pattern) in seen):
             return
         seen.add((node.real, pattern))
         head, rest = pattern[0], pattern[1:]
         if head == "**":
             yield from self._expand(node, name, below, rest, seen)
         for part, child in self._children(node, name, below, named=head):
-            if head == "**" and child.type != "folder":
-                continue
             if part == head or fnmatchcase(part, head):
                 left = pattern if head == "**" else rest
                 yield from self._expand(child, _join(name, part), _join(below, part), left, seen)
@@ -121,7 +132,7 @@ class Listing:
             yield _file(node, name, below, in_folder)
         elif node.type == "dangling":
             self.dangling.add(name)
-        elif node.type == "folder" and node.real not in seen:
+        elif node.type == "folder" and not (node.is_linked and node.real in seen):
             seen.add(node.real)
             for part, child in self._children(node, name, below):
                 yield from self._take(child, _join(name, part), _join(below, part), seen, True)
@@ -143,16 +154,15 @@ class Listing:
         return sorted(kept, key=lambda item: item[0] + "/" * (item[1].type == "folder"))
 
     def _is_excluded(self, name: str, location: str) -> bool:
-        """A pattern may fit the name, the location, or, if it has no `/`, the last component."""
-        paths = name.split("/"), location.split("/")
-        return any(
-            pattern == name
-            or _fits(parts, paths[0][-1:] if len(parts) == 1 else paths[0])
-            or _fits(parts, paths[1])
-            for pattern, parts in self._exclude
-        )
+        excluded = any(pattern.fits(name, location) for pattern in self._exclude)
+        self._excluded += excluded
+        return excluded
 
     def _matches_nothing(self, entry: str) -> UsageError:
+        if self._excluded:
+            return UsageError(
+                f"`exclude` leaves no file of the input {entry!r}. Remove one of them."
+            )
         start = "" if "://" in entry or os.path.isabs(entry) else f" from {self._base}"
         return UsageError(
             f"the input {entry!r} matches no file{start}. "
@@ -160,9 +170,25 @@ class Listing:
         )
 
 
-def identity(item: Input) -> object:
-    """Equal for inputs that are the same files, reached by other entries or symbolic links."""
-    return tuple(file.real for file in item.files) or item.name
+class _Pattern:
+    """An `exclude` glob. Without a `/` it fits a last component at any depth."""
+
+    def __init__(self, text: str) -> None:
+        self.is_anchored = "/" in text.rstrip("/")
+        self._is_absolute = text.startswith(("/", *SCHEMES))
+        self._text = _tidy(text)
+        self._parts = self._text.split("/")
+
+    def fits(self, name: str, location: str) -> bool:
+        path = location if self._is_absolute else name
+        path = path if self.is_anchored else path.rpartition("/")[2]
+        return path == self._text or _fits(self._parts, path.split("/"))
+
+
+def _likeness(item: Input) -> int:
+    """Return how many of the last components of an input's location are those of its real one."""
+    found, real = (path.split("/")[::-1] for path in (item.files[0].location, item.files[0].real))
+    return len(list(takewhile(bool, map(str.__eq__, found, real))))
 
 
 def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:

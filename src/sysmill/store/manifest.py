@@ -1,5 +1,6 @@
 """Manifests. A version of a dataset exists once its manifest does, and is never rewritten."""
 
+import contextlib
 import fcntl
 import json
 import re
@@ -138,8 +139,10 @@ def inputs_with_rows(storage: Storage, table: TableEntry) -> set[str]:
     names: set[str] = set()
     for file in table["files"]:
         if file["part"] == "index":
-            index = pq.ParquetFile(pa.BufferReader(storage.read(file["path"])))
-            names.update(index.read(["input"])["input"].unique().to_pylist())
+            # A damaged index must not stand in the way of the build that repairs it.
+            with contextlib.suppress(FileNotFoundError, pa.ArrowInvalid):
+                index = pq.ParquetFile(pa.BufferReader(storage.read(file["path"])))
+                names.update(index.read(["input"])["input"].unique().to_pylist())
     return names
 
 
@@ -162,6 +165,9 @@ def _no_such_version(storage: Storage, version: int) -> UsageError:
     if versions := list_versions(storage):
         known = ", ".join(map(str, versions))
         return UsageError(f"{storage.location} has no version {version}. It has: {known}.")
+    if storage.stat(REFUSED):
+        advice = "Its only builds were refused, and `sysmill rejects` says why."
+        return UsageError(f"{storage.location} has no version yet. {advice}")
     return UsageError(
         f"{storage.location} holds no dataset. Give the `output` of a finished `sysmill build`."
     )

@@ -24,6 +24,8 @@ class Receipt(TypedDict):
     """By file name."""
     limits: dict[str, object]
     """Those that caused a reject."""
+    input_mb: float
+    """The limit under which its inputs were accepted."""
     final: bool
     """False if it has a reject that another try might not give."""
 
@@ -69,6 +71,7 @@ def make_receipt(
         summary=summary,
         sources=sources,
         limits={name: value for name, value in limits.items() if name in causes},
+        input_mb=limits["input_mb"],
         final="changing" not in codes and (repeated or codes.isdisjoint(MAYBE_THE_MACHINE)),
     )
 
@@ -81,6 +84,8 @@ def judge(
         return Verdict(None, "a reject deserves another try")
     if not receipt["limits"].items() <= limits.items():
         return Verdict(None, "a limit that caused a reject has changed")
+    if limits["input_mb"] < receipt["input_mb"]:
+        return Verdict(None, "input_mb has been lowered")
     for entry in receipt["summary"]["files"]:
         if entry["path"] not in outputs or outputs[entry["path"]].size != entry["bytes"]:
             return Verdict(None, f"{entry['path']} is missing or cut short")

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from sysmill.core.errors import Busy, Fault, UsageError, unknown
 from sysmill.store.folder import FolderStorage
+from sysmill.store.manifest import list_versions
 from sysmill.store.storage import Stat, Storage
 
 HOUR_S = 3600
@@ -21,6 +22,7 @@ COMMIT_WITHIN_S = 48 * HOUR_S
 PLAN_ALIVE_S = 72 * HOUR_S
 MARKER_ALIVE_S = HOUR_S
 MARKER = "runs/gc-"
+CLAIM = ".sysmill"
 
 
 def new_run_id() -> str:
@@ -28,12 +30,12 @@ def new_run_id() -> str:
 
 
 @contextlib.contextmanager
-def lock_folder(storage: Storage) -> Iterator[None]:
-    """Hold a local output, and clear away what dead runs left. An object store is left alone."""
+def hold_output(storage: Storage) -> Iterator[None]:
+    """Claim the output. If it is a folder, lock it, and clear away what dead runs left."""
+    _claim(storage)
     if not isinstance(storage, FolderStorage):
         yield
         return
-    _make_output(storage)
     with (storage.root / "lock").open("ab") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -58,7 +60,7 @@ def give_way_to_gc(storage: Storage, run: str) -> None:
 @contextlib.contextmanager
 def hold_for_gc(storage: Storage) -> Iterator[None]:
     """Keep builds off the output, and remove dead runs."""
-    with lock_folder(storage):
+    with hold_output(storage):
         marker = MARKER + new_run_id()
         storage.put(marker, b"gc")
         try:
@@ -87,7 +89,26 @@ def require_alive(storage: Storage, run: str) -> None:
         raise Fault(f"run {run} was abandoned, so it publishes nothing. Build again.")
 
 
-def _make_output(storage: FolderStorage) -> None:
+def _claim(storage: Storage) -> None:
+    """Builds and gc delete files, so a place that has other uses must never become an output."""
+    if isinstance(storage, FolderStorage):
+        _make_folder(storage)
+    if storage.stat(CLAIM):
+        return
+    names = os.listdir(storage.location) if storage.is_local else storage.list("")
+    others = [name for name in names if not name.startswith((".", "lost+found"))]
+    if others and CLAIM not in names and not list_versions(storage):
+        raise UsageError(
+            f"the output {storage.location} holds other files, such as {min(others)!r}. "
+            "Name a new or empty folder."
+        )
+    if isinstance(storage, FolderStorage):
+        (storage.root / CLAIM).touch()  # `put` would make tmp/ first
+    else:
+        storage.put(CLAIM, b"")
+
+
+def _make_folder(storage: FolderStorage) -> None:
     root = storage.root
     if not root.parent.is_dir():
         raise UsageError(
@@ -96,13 +117,6 @@ def _make_output(storage: FolderStorage) -> None:
     if root.exists() and not root.is_dir():
         raise UsageError(f"the output {root} is a file. Name a folder.")
     storage.make_folder(root)
-    # Builds empty tmp/ and runs/, so a folder that has other uses must never become an output.
-    names = {name for name in os.listdir(root) if not name.startswith((".", "lost+found"))}
-    if names and names.isdisjoint({"lock", "manifests"}):
-        raise UsageError(
-            f"the output {root} holds other files, such as {min(names)!r}. "
-            "Name a new or empty folder."
-        )
 
 
 def _unfinished(files: dict[str, Stat], alive_s: float) -> Iterator[str]:

@@ -6,7 +6,7 @@ import stat
 from typing import Literal, NamedTuple, Protocol
 
 from sysmill.store.folder import stamp_of
-from sysmill.store.storage import is_url, open_parent, open_storage
+from sysmill.store.storage import in_parallel, is_url, open_parent, open_storage
 
 
 class Node(NamedTuple):
@@ -15,6 +15,8 @@ class Node(NamedTuple):
     real: str
     size: int = 0
     stamp: str = ""
+    is_linked: bool = False
+    """Whether it was found by following a link in its folder."""
 
 
 class Tree(Protocol):
@@ -46,6 +48,7 @@ class DiskTree:
                 real = real_folder + entry.name
                 if entry.is_symlink():
                     node = self.node(entry.path) if follow_links else Node("link", entry.path, real)
+                    node = node and node._replace(is_linked=True)
                 else:
                     try:
                         node = _node(entry.stat(), entry.path, real)
@@ -83,13 +86,19 @@ class ObjectTree:
         return self._folders[folder.location]
 
     def _list(self, root: str) -> None:
-        for path, found in open_storage(root).list("").items():
+        storage = open_storage(root)
+        files = storage.list("")
+        # A console marks a folder with an empty object `NAME/`, which is listed as `NAME`.
+        empty = [path for path, found in files.items() if not found.size]
+        for path, is_object in zip(empty, in_parallel(storage.stat, empty), strict=True):
+            if not is_object:
+                del files[path]
+        for path, found in files.items():
             location = f"{root}/{path}"
             node = Node("file", location, location, found.size, found.stamp)
             while node.location != root:
                 parent, _, name = node.location.rpartition("/")
                 siblings = self._folders.setdefault(parent, {})
-                # Consoles mark a folder with an empty object of the same name.
                 if node.type == "folder" or name not in siblings:
                     siblings[name] = node
                 node = Node("folder", parent, parent)

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictFloat
 
 from sysmill.store.plan import InputLimits
 
@@ -10,11 +10,11 @@ from sysmill.store.plan import InputLimits
 class Limits(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):
     """The `[limits]` of a configuration. An input that passes one is rejected."""
 
-    seconds: float = Field(900.0, gt=0, allow_inf_nan=False)
+    seconds: StrictFloat = Field(900.0, gt=0, allow_inf_nan=False)
     """Wall time of converting, with any tools but without downloads."""
-    memory_mb: float = Field(4096.0, gt=0, allow_inf_nan=False)
+    memory_mb: StrictFloat = Field(4096.0, gt=0, allow_inf_nan=False)
     """Resident memory of the worker, without mapped files."""
-    input_mb: float = Field(16384.0, gt=0, allow_inf_nan=False)
+    input_mb: StrictFloat = Field(16384.0, gt=0, allow_inf_nan=False)
     """Size as stored, and again as decompressed."""
 
     def plain(self) -> InputLimits:
