@@ -62,6 +62,12 @@ def test_list_shows_sizes_and_deprecated_datasets_on_request(config):
     assert [(d["size"], d["deprecated"]) for d in listed] == [(3, None), (3, "use a-v1"), (0, None)]
 
 
+def test_list_names_a_dataset_it_cannot_read_and_shows_the_others(config, tmp_path):
+    write_catalog(tmp_path, ENTRIES | {"0-rows": {"dataset": "out", "table": "t"}})
+    done = catalog(config, "list", expect=2)
+    assert "Some C" in done.stdout and done.stderr.startswith("benchmark://0-rows: ")
+
+
 def test_list_downloads_nothing(tmp_path, own_cache):
     entry = {"archive": (tmp_path / "absent.tar").as_uri(), "sha256": "0" * 64}
     assert "not fetched" in catalog(write_catalog(tmp_path, {"far": entry}), "list").stdout

@@ -16,7 +16,7 @@ from sysmill.catalog.datasets import Datasets
 from sysmill.catalog.standalone import SCHEMES
 from sysmill.catalog.uri import BenchmarkUri
 from sysmill.cli.common import echo_columns, echo_json, json_option, printable
-from sysmill.core.errors import UsageError
+from sysmill.core.errors import SysmillError, UsageError, describe
 
 URIS_SHOWN = 10
 
@@ -39,13 +39,23 @@ def catalog(ctx: click.Context) -> None:
 @json_option
 def list_datasets(deprecated: bool, config: str, as_json: bool) -> None:
     """Print the name, size and description of each dataset. Nothing is downloaded."""
-    listed = [_facts(dataset) for dataset in load(config).datasets(deprecated)]
+    listed, failures = [], []
+    for dataset in load(config).datasets(deprecated):
+        try:
+            listed.append(_facts(dataset))
+        except (SysmillError, OSError) as error:  # such as a table that is not built yet
+            cause = describe(error).removeprefix(f"{dataset.name}: ")
+            failures.append((f"{dataset.name}: {cause}", getattr(error, "exit_code", 1)))
     if as_json:
         for facts in listed:
             echo_json(facts)
     elif listed:
         rows = [[facts["name"], _size(facts), _summary(facts)] for facts in listed]
         echo_columns([["NAME", "SIZE", "DESCRIPTION"], *rows], text_columns=3)
+    for message, _ in failures:
+        click.echo(printable(message), err=True)
+    if failures:
+        raise click.exceptions.Exit(failures[0][1])
     if not listed:
         click.echo(printable(f"{config} has no [catalog.NAME] entry to list."), err=True)
 
