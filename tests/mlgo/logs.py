@@ -1,18 +1,34 @@
 """Writing logs from arrays, and the records that protobuf's own library makes of those arrays."""
 
+import ctypes
 import json
 import lzma
+import mmap
+import os
 
 import numpy as np
 
 from tests.support import DEMO
 
+MUTATIONS = int(os.environ.get("SYSMILL_MUTATIONS", "1000"))
 TYPES = {"float": "f4", "double": "f8"} | {
     f"{sign}int{bits}_t": f"{'u' if sign else 'i'}{bits // 8}"
     for sign in ("", "u")
     for bits in (8, 16, 32, 64)
 }
 REAL_LOG = lzma.decompress((DEMO / "logs/lua/lzio.o.log.xz").read_bytes())
+
+
+def guarded(content):
+    """Return the content right before a page that faults, so that reading past it crashes."""
+    end = -(-len(content) // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(pages.ctypes.data + end)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = pages[end - len(content) : end]
+    copy[:] = np.frombuffer(content, np.uint8)
+    copy.flags.writeable = False
+    return copy
 
 
 def spec(name, type="int64_t", shape=(1,)):

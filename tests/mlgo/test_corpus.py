@@ -9,6 +9,7 @@ import pytest
 from sysmill.core.errors import BadInput, UsageError
 from sysmill.mlgo import Corpus, elf
 from tests.mlgo.conftest import run
+from tests.mlgo.logs import MUTATIONS
 from tests.support import require_program
 
 OBJECTS = [
@@ -134,7 +135,7 @@ def test_native_size_is_the_text_of_size(tmp_path, target):
 def test_a_mutated_object_is_read_or_has_no_bitcode(project):
     whole, rng = np.fromfile(project / "build" / OBJECTS[2], np.uint8), random.Random(0)
     codes = set()
-    for _ in range(2000):
+    for _ in range(MUTATIONS):
         content = whole[: rng.choice([None, None, rng.randrange(len(whole))])].copy()
         for at in (rng.randrange(-1500, 64) for _ in range(4) if len(content) > 1500):
             content[at] = rng.choice([0, 1, 2, 255])

@@ -1,5 +1,7 @@
 import gzip
+import io
 import json
+import math
 import random
 import subprocess
 import sys
@@ -11,17 +13,22 @@ from hypothesis import strategies as st
 
 from sysmill.core.errors import BadInput
 from sysmill.mlgo import read_log
+from sysmill.mlgo.encode import encode
+from sysmill.mlgo.scan import scan
 from tests.mlgo.logs import (
     EVERY_TYPE,
+    MUTATIONS,
     REAL_LOG,
+    TYPES,
     canonical,
     example,
+    guarded,
     line,
     random_log,
     spec,
     write_log,
 )
-from tests.support import convert
+from tests.support import build, convert, rejects
 
 HEADER = line(features=[spec("a")])
 SCORED = line(features=[spec("a")], score=spec("reward", "float"))
@@ -158,22 +165,62 @@ def test_each_fault_has_its_code(records, code, log):
     assert reject(records, log).code == code
 
 
-def test_a_mutated_log_is_rejected_or_gives_valid_records(records):
+@pytest.mark.filterwarnings("ignore:invalid value")  # a signalling NaN
+def test_a_mutated_log_is_rejected_or_read_as_plain_python_reads_it():
     rng, outcomes = random.Random(0), set()
     scored, _ = random_log(4, [spec("a", "double"), spec("b", "uint8_t")], spec("r", "float"))
-    for _ in range(1500):
+    for _ in range(MUTATIONS):
         log = bytearray(rng.choice([REAL_LOG, scored, scored]))
         for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(log))
-            log[at : at + rng.randint(0, 2)] = rng.choices(
-                b'\n"\\{}:019u\xc3\xff', k=rng.randint(0, 2)
-            )
+            at, new = rng.randrange(len(log)), rng.choices(b'\n"\\{}:019u\xc3\xff', k=2)
+            log[at : at + rng.randint(0, 2)] = new[: rng.choice([0, 1, 1, 2])]
+        log = bytes(log[: rng.choice([None, None, None, rng.randrange(1, len(log))])])
         try:
-            assert all(canonical(record.example) for record in records(bytes(log)))
-            outcomes.add("accepted")
+            found = encode(scan(guarded(log)), "m").records.unframed()
         except BadInput as error:
             outcomes.add(error.code)
-    assert outcomes >= {"accepted", "bad-header", "bad-event"}
+        else:
+            outcomes.add("accepted")
+            expected = [example("m", *context) for context in plainly_read(log).items()]
+            assert list(map(without_nan_bits, found)) == list(map(without_nan_bits, expected))
+    assert outcomes >= {"accepted", "bad-header", "bad-event", "truncated"}
+
+
+def plainly_read(log):
+    file, contexts, context = io.BytesIO(log), {}, ""
+    header = json.loads(file.readline())
+
+    def read(tensors):
+        for tensor in tensors:
+            dtype = np.dtype(TYPES[tensor["type"]])
+            step = np.frombuffer(file.read(math.prod(tensor["shape"]) * dtype.itemsize), dtype)
+            contexts.setdefault(context, {}).setdefault(tensor["name"], []).append(step)
+        assert file.read(1) == b"\n"
+
+    for text in file:
+        event = json.loads(text.decode(errors="replace"))
+        context = event.get("context", context)
+        if "context" not in event:
+            read(header["features"] if "observation" in event else [header["score"]])
+    return {c: {n: np.array(steps) for n, steps in lists.items()} for c, lists in contexts.items()}
+
+
+def without_nan_bits(serialized):
+    """Protobuf's library changes the bits of some NaNs, and its text shows none."""
+    from tensorflow.core.example.example_pb2 import SequenceExample
+
+    return str(SequenceExample.FromString(canonical(serialized)))
+
+
+def test_a_bomb_and_a_lying_shape_are_refused_within_small_limits(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a.log").write_bytes(HEADER + STEP)
+    (tmp_path / "logs/bomb.log.gz").write_bytes(gzip.compress(bytes(10 << 20)) * 1000)
+    (tmp_path / "logs/lie.log").write_bytes(line(features=[spec("a", shape=[10**8])]) + STEP)
+    tables = {"t": {"kind": "mlgo-logs", "inputs": ["logs"]}}
+    limits = {"input_mb": 700, "memory_mb": 600, "seconds": 60}
+    out = build(tmp_path, tables, max_rejected=1.0, limits=limits)
+    assert [found["code"] for found in rejects(out)] == ["too-large", "truncated"]
 
 
 def test_modules_are_named_by_their_path_and_grouped_by_its_end(tmp_path):
