@@ -1,0 +1,107 @@
+"""Each example runs briefly on the demo, and its baseline is what the dataset says."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import sysmill
+from tests import support
+
+pytestmark = pytest.mark.xdist_group("examples")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The demo, with shares that give `val` and `test` several functions to tell apart."""
+    folder = shutil.copytree(support.DEMO, tmp_path_factory.mktemp("examples") / "demo")
+    tables = tomllib.loads((folder / "mill.toml").read_text())["tables"]
+    support.build(folder, tables, splits={"train": 0.6, "val": 0.2, "test": 0.2})
+    return folder
+
+
+def run(example, *arguments):
+    done = subprocess.run(
+        [sys.executable, support.ROOT / "examples" / example, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=600,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def figures(printed):
+    """Return the numbers on the baseline's line and on the model's."""
+    lines = printed.splitlines()
+    assert [line.split()[:2] for line in lines] == [["baseline", "test"], ["model", "test"]]
+    return [[*map(float, re.findall(r"(?<=[ (])[\d.]+", line))] for line in lines]
+
+
+def test_function_search_asks_each_architecture_for_each_function_and_beats_chance(demo):
+    printed = run("function_search.py", demo / "out", "--epochs", 20, "--pool", 2)
+    test = sysmill.open(demo / "out").table("functions", split="test")
+    searched = {(row["arch"], row["name"]) for row in test.where(opt="O2").index.to_pylist()}
+    chance = (1 + 1 / 2 + 1 / 3) / 3
+    for mrr, recall, queries in figures(printed):
+        assert chance < mrr <= 1 and recall <= mrr
+        assert queries == len(searched)
+
+
+def test_the_inlining_clone_beats_the_majority_decision(demo):
+    baseline, model = figures(run("clone_inlining.py", demo / "out", "--epochs", 5))
+    dataset = sysmill.open(demo / "out")
+    train, test = (
+        Counter(
+            decision
+            for record in dataset.table("inlining", split=split)
+            for decision in record["inlining_decision"].tolist()
+        )
+        for split in ("train", "test")
+    )
+    [(majority, _)] = train.most_common(1)
+    assert baseline == [round(test[majority] / test.total(), 3), test.total()]
+    assert model[0] > baseline[0]
+
+
+def test_the_flowsim_baseline_is_flowsim_in_the_targets_buckets(demo):
+    baseline, model = figures(run("correct_flowsim.py", demo / "out", "--epochs", 5))
+    test = sysmill.open(demo / "out").table("paths", split="test")
+    workloads, errors = {row["workload"] for row in test}, []
+    # Maps made with the target's edges need no merging.
+    for sample in support.convert("flow-paths", demo / "sims", size_buckets=[1000, 10000, 50000]):
+        if sample.workload in workloads:
+            error = abs(sample.maps[0] - sample.target) / sample.target
+            errors.extend(error.reshape(4, 100)[sample.target_counts > 0])
+    assert baseline[0] == pytest.approx(np.mean(errors), abs=0.005)
+    assert baseline[2] == len(test)
+    assert model[0] < baseline[0]
+
+
+def test_a_users_pipeline_gives_the_functions_of_a_build_and_lists_rejects(demo, tmp_path):
+    binaries = shutil.copytree(demo / "bin", tmp_path / "bin")
+    (binaries / "cut.elf").write_bytes(min(binaries.glob("*.elf")).read_bytes()[:100])
+    printed = run("own_pipeline.py", binaries, tmp_path / "result")
+    with open(tmp_path / "result" / "functions.csv", newline="") as file:
+        written = list(csv.DictReader(file))
+
+    def functions(rows):
+        return Counter((os.path.basename(row["input"]), row["name"]) for row in rows)
+
+    built = sysmill.open(demo / "out").table("functions").index.to_pylist()
+    assert functions(written) == functions(built)
+    means = dict(map(str.split, printed.splitlines()))
+    assert means.keys() == {"train", "val", "test"}
+    for split, mean in means.items():
+        values = [int(row["complexity"]) for row in written if row["split"] == split]
+        assert mean == f"{np.mean(values):.2f}"
+    [reject] = (tmp_path / "result" / "rejects.txt").read_text().splitlines()
+    assert "cut.elf" in reject
