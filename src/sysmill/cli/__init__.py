@@ -10,10 +10,13 @@ from sysmill.core.errors import SysmillError, describe, unknown
 
 COMMANDS = {
     "demo": ("demo:demo", "Copy small real inputs into a folder, build them, and show the result."),
+    "init": ("init:init", "Write a commented mill.toml for the inputs in some folders."),
     "build": ("build:build", "Build or update the dataset that a mill.toml describes."),
     "status": ("status:status", "Show a dataset's versions, tables, splits and rejects."),
     "rejects": ("contents:rejects", "List each input that was left out, and why."),
     "files": ("contents:files", "List a table's files, for other tools."),
+    "show": ("show:show", "Print one record, or draw it."),
+    "report": ("report:report", "Write one HTML page with plots, and say what looks wrong."),
     "verify": ("upkeep:verify", "Read every file again, against its checksum and schema."),
     "export": ("export:export", "Write a table in the layout that an existing trainer expects."),
     "gc": ("upkeep:gc", "Delete what only older versions use."),

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sysmill.core.errors import UsageError, unknown
+from sysmill.core.registry import KINDS
 
 if TYPE_CHECKING:
     from sysmill.reader.dataset import Dataset
@@ -28,6 +29,7 @@ class Layout(NamedTuple):
 
 
 LAYOUTS: dict[str, Layout] = {
+    "card": Layout("sysmill.reader.exports.card:export", tuple(KINDS)),
     "m3": Layout("sysmill.reader.exports.m3:export", ("flow-paths",)),
     "mlgo": Layout("sysmill.reader.exports.mlgo:export", ("mlgo-logs", "mlgo-corpus")),
     "regraph": Layout("sysmill.reader.exports.regraph:export", ("binary-graphs",)),

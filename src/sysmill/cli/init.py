@@ -1,0 +1,130 @@
+"""`sysmill init`."""
+
+import itertools
+import json
+import os
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import BaseModel
+
+from sysmill.cli.common import echo_columns, printable
+from sysmill.core.errors import UsageError
+from sysmill.core.registry import KINDS, kind_class
+from sysmill.pipelines.config import _TopLevel
+from sysmill.report.survey import Proposal, survey
+from sysmill.store.splits import DEFAULT_SHARES
+from sysmill.store.storage import is_url, locate
+from sysmill.workers.limits import Limits
+
+MOST_NAMED = 20
+
+
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    "file",
+    default="mill.toml",
+    show_default=True,
+    type=click.Path(path_type=Path),
+    help="The configuration to write. It is never overwritten.",
+)
+def init(folders: tuple[str, ...], file: Path) -> None:
+    """Write a commented mill.toml, with a table for each sort of input in the folders DIR."""
+    if os.path.lexists(file):
+        raise UsageError(f"{file} exists, and is never overwritten. Name another file with -o.")
+    if not file.parent.is_dir():
+        raise UsageError(f"{file}: there is no such folder. Make it, or name another file with -o.")
+    base, max_rejected = file.parent.resolve(), _TopLevel.model_fields["max_rejected"].default
+    entries = [_entry(folder, base) for folder in folders]
+    click.echo("Looking through the files, and converting a few on trial.", err=True)
+    tables, strays = survey(entries, str(base), max_rejected)
+    notes = [f"{table.name}: {note}" for table in tables for note in _notes(table)]
+    if strays:
+        notes.append(f"Files of no known kind: {len(strays)}, such as {', '.join(strays[:3])}.")
+    if not (ready := [table for table in tables if not table.obstacle]):
+        cause = f"no input that can be built was found. The kinds are {', '.join(KINDS)}."
+        raise UsageError("\n".join([f"{', '.join(folders)}: {cause}", *notes]))
+
+    names = (f"out-{number}" if number > 1 else "out" for number in itertools.count(1))
+    output = next(name for name in names if not os.path.lexists(base / name))
+    lines = [*_top(output), *(line for table in tables for line in _table(table))]
+    with file.open("x", encoding="utf-8") as opened:
+        opened.writelines(f"{line}\n" for line in lines)
+    rows = [[table.name, table.kind, ", ".join(table.inputs), table.count] for table in ready]
+    echo_columns([["TABLE", "KIND", "FROM", "INPUTS"], *rows], text_columns=3)
+    command = "sysmill build" + ("" if file == Path("mill.toml") else f" {file}")
+    click.echo(printable("\n".join([*notes, f"Wrote {file}. Next: {command}"])), err=True)
+
+
+def _entry(folder: str, base: Path) -> str:
+    """Return a folder as a configuration in `base` names it."""
+    if folder.encode(errors="replace").decode() != folder:
+        raise UsageError(f"{folder}: TOML cannot hold a name that is not UTF-8. Rename it.")
+    if is_url(folder):
+        return locate(folder)
+    path = Path(os.path.expanduser(folder))
+    if not path.exists():
+        raise UsageError(f"{folder}: there is no such folder or file.")
+    if path.is_absolute() or base == Path.cwd():
+        return path.as_posix()
+    return os.path.relpath(path.resolve(), base)
+
+
+def _notes(table: Proposal) -> Iterator[str]:
+    if table.obstacle:
+        yield f"commented out, because {table.obstacle}"
+    for reject in table.left_out[:MOST_NAMED]:
+        yield f"excluded {reject.input}: {reject.message} [{reject.code}]"
+    if len(table.left_out) > MOST_NAMED:
+        yield f"excluded {len(table.left_out) - MOST_NAMED} more inputs that would be rejected."
+
+
+def _top(output: str) -> Iterator[str]:
+    yield "# Run `sysmill build` on this file. Relative paths start at its folder."
+    yield "# A key that is commented out shows its default, or `...` for none or a long one."
+    yield from ["", f"output = {_toml(output)}"]
+    yield from _options(_TopLevel, "max_rejected", "max_removed")
+    yield from ["", "[splits]", *(f"{split} = {share}" for split, share in DEFAULT_SHARES.items())]
+    yield from ["", "[limits]", *_options(Limits)]
+
+
+def _table(table: Proposal) -> Iterator[str]:
+    keys = {"kind": table.kind, "inputs": table.inputs, "exclude": table.exclude}
+    lines = [f"[tables.{table.name}]", *(f"{key} = {_toml(v)}" for key, v in keys.items() if v)]
+    yield ""
+    for note in _notes(table):
+        yield from _comment(note[0].upper() + note[1:])
+    if table.obstacle:
+        yield from (f"# {line}" for line in "\n".join(lines).split("\n"))
+    else:
+        yield from [*lines, *_options(kind_class(table.kind).options_type)]
+
+
+def _options(model: type[BaseModel], *names: str) -> Iterator[str]:
+    for name in names or model.model_fields:
+        option = model.model_fields[name]
+        default = option.get_default(call_default_factory=True)
+        yield from _comment(option.description or "", start="## ")
+        # TOML has no word for "unset", and a long default would bury the other keys.
+        shown = "..." if default is None or "\n" in _toml(default) else _toml(default)
+        yield f"# {name} = {shown}"
+
+
+def _comment(text: str, start: str = "# ") -> list[str]:
+    return [start + line for line in textwrap.wrap(printable(text), 96, break_long_words=False)]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        items = list(map(_toml, value))
+        line = f"[{', '.join(items)}]"
+        return line if len(line) < 85 else "".join(["[\n", *(f"    {i},\n" for i in items), "]"])
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,45 @@
+"""`sysmill report`."""
+
+from pathlib import Path
+
+import click
+
+from sysmill.cli.common import echo_json, json_option, printable, version_option
+from sysmill.core.errors import UsageError
+from sysmill.reader.built import BuiltDataset
+from sysmill.report import page
+
+
+@click.command()
+@click.argument("out")
+@click.option(
+    "-o",
+    "--output",
+    "file",
+    default="report.html",
+    show_default=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The page to write.",
+)
+@version_option
+@json_option
+def report(out: str, file: Path, version: int | None, as_json: bool) -> None:
+    """Write one self-contained HTML page about the dataset at OUT, and print what looks wrong."""
+    if not file.parent.is_dir():
+        raise UsageError(f"{file}: there is no such folder. Make it, or name another file with -o.")
+    dataset = BuiltDataset(out, version, None)
+    sections = page.sections(dataset)
+    title = f"{'/'.join(dataset.location.split('/')[-2:])}, version {dataset.version}"
+    file.write_text(printable(page.render(title, sections)), encoding="utf-8")
+    findings = [
+        {"table": section.name or None, "code": code, "message": message.strip()}
+        for section in sections
+        for code, message in section.findings
+    ]
+    if as_json:
+        echo_json({"version": dataset.version, "file": str(file), "findings": findings})
+        return
+    for finding in findings:
+        line = "{}: {message} [{code}]".format(finding["table"] or out, **finding)
+        click.echo(printable(line))
+    click.echo(printable(f"Wrote {file}."), err=True)

@@ -1,0 +1,92 @@
+"""`sysmill show`."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from sysmill.cli.common import echo_columns, echo_json, json_option, version_option
+from sysmill.core.errors import UsageError
+from sysmill.reader.built import BuiltDataset
+from sysmill.reader.table import Table
+from sysmill.report import charts
+from sysmill.report.views import cell, view
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+MOST_VALUES = 12
+
+
+@click.command()
+@click.argument("out")
+@click.argument("name", metavar="TABLE")
+@click.argument("row", type=click.IntRange(min=0))
+@click.option("--split", help="Count ROW within this split.")
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"Also draw it into this file: {', '.join(PLOT_SUFFIXES)}.",
+)
+@version_option
+@json_option
+def show(
+    out: str,
+    name: str,
+    row: int,
+    split: str | None,
+    plot: Path | None,
+    version: int | None,
+    as_json: bool,
+) -> None:
+    """Print record ROW, counted from 0, of a TABLE of the dataset at OUT."""
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise UsageError(f"{plot}: end the name of a plot in one of {', '.join(PLOT_SUFFIXES)}.")
+    if plot and not plot.parent.is_dir():
+        raise UsageError(f"{plot}: there is no such folder. Make it, or name another file.")
+    dataset = BuiltDataset(out, version, None)
+    table, kind = dataset.table(name, split=split), dataset.kind(name)
+    if row >= len(table):
+        raise UsageError(
+            f"table {table.label} has {len(table)} rows, counted from 0, so no row {row}."
+        )
+    record = _index_line(table, row) | table[row]
+    if plot:
+        if not (draw := view(kind, "draw")):
+            raise UsageError(f"a record of {kind} has no plot. `sysmill report` draws the table.")
+        with charts.figure(8, 6) as figure:
+            draw(table, record, figure)
+            figure.savefig(plot)
+    if as_json:
+        echo_json({key: _plain(value) for key, value in record.items()})
+        return
+    echo_columns([(key, _brief(key, value)) for key, value in record.items()], text_columns=2)
+    if tabulate := view(kind, "tabulate"):
+        grid = tabulate(table, record)
+        rows = [[title.upper() for title in grid.header], *([*map(cell, r)] for r in grid.rows)]
+        click.echo()
+        echo_columns(rows, text_columns=len(grid.header))
+
+
+def _index_line(table: Table, row: int) -> dict[str, Any]:
+    """Return `table.index`'s line from its one file, since a whole index may be huge."""
+    index = table.loader.stored.part("index")
+    [file], [within] = index.locate(np.array([row]))
+    return index.parquet(file).read().slice(within, 1).to_pylist()[0]
+
+
+def _brief(key: str, value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return f"{value:#x}" if key == "address" else "-" if value is None else str(value)
+    form = "#x" if key == "node_address" else ".4g" if value.dtype.kind == "f" else "d"
+    first = " ".join(format(one, form) for one in value.ravel()[:MOST_VALUES].tolist())
+    return f"{value.dtype}{list(value.shape)}  {first}{' ...' * (value.size > MOST_VALUES)}"
+
+
+def _plain(value: Any) -> Any:
+    """Return a value for JSON, which has no numbers for `nan`, `inf` and `-inf`."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

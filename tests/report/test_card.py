@@ -1,0 +1,40 @@
+import hashlib
+import json
+import re
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+from tests.support import files, require_program, sysmill
+
+import sysmill as library
+
+
+@pytest.fixture(scope="module", params=["inlining", "functions", "paths", "flows"])
+def card(request, out):
+    folder = out.parent / "cards" / request.param
+    sysmill("export", out, request.param, "--as", "card", folder)
+    return folder
+
+
+def test_the_metadata_names_every_shard_with_its_checksum(out, card):
+    listed = json.loads((card / "croissant.json").read_text())["distribution"]
+    paths = [(card / file["contentUrl"]).resolve() for file in listed]
+    assert {*files(out, card.name)} <= {*paths}
+    for file, path in zip(listed, paths, strict=True):
+        assert hashlib.sha256(path.read_bytes()).hexdigest() == file["sha256"]
+    assert pq.read_table(card / "index.parquet") == library.open(out).table(card.name).index
+
+
+def test_the_example_in_the_card_runs(card):
+    [code] = re.findall(r"```python\n(.*?)```", (card / "README.md").read_text(), re.DOTALL)
+    subprocess.run([sys.executable, "-c", code + "assert len(batch['row'])"], cwd=card, check=True)
+
+
+def test_mlcroissant_validates_the_metadata_and_loads_the_index(out, card):
+    command = [require_program("mlcroissant"), "load", "--jsonld", card / "croissant.json"]
+    command += ["--record_set", "index", "--num_records", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "not standard" not in done.stderr, done.stderr
+    assert library.open(out).table(card.name).index["group"][0].as_py()[:6] in done.stdout

@@ -1,0 +1,62 @@
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tests.support import sysmill
+
+import sysmill as library
+from sysmill.report.graphs import layout
+
+
+@pytest.mark.parametrize("name", ["inlining", "functions", "paths", "flows"])
+def test_json_holds_the_record_and_its_line_of_the_index(out, name):
+    table = library.open(out).table(name)
+    row = len(table) - 1
+    shown = json.loads(sysmill("show", out, name, row, "--json").stdout)
+    for key, value in (table.index.to_pylist()[row] | table[row]).items():
+        np.testing.assert_array_equal(np.array(shown[key], np.array(value).dtype), value)
+
+
+@pytest.mark.parametrize(
+    "name, printed, drawn",
+    [("functions", "EDGES TO", "fall-through"), ("paths", "P99", "background on link 2")],
+)
+def test_a_record_is_printed_and_drawn(out, tmp_path, name, printed, drawn):
+    assert printed in sysmill("show", out, name, 0, "--plot", tmp_path / "plot.svg").stdout
+    assert drawn in (tmp_path / "plot.svg").read_text()
+
+
+def test_odd_names_and_values_stay_text(out, tmp_path, odd_name):
+    row = library.open(out).table("inlining").index["context"].to_pylist().index(odd_name)
+    done = sysmill("show", out, "inlining", row, "--plot", tmp_path / "plot.svg")
+    assert "$\\nope$ & \\x1b[1m" in done.stdout and "nan nan nan" in done.stdout
+    assert "Warning" not in done.stderr
+    assert not [tag for tag in ElementTree.parse(tmp_path / "plot.svg").iter() if "img" in tag.tag]
+    shown = json.loads(sysmill("show", out, "inlining", row, "--json").stdout)
+    assert shown["context"] == odd_name and shown["weight"][0] == "nan"
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        (["paths", 3], "has 3 rows"),
+        (["path", 0], "Did you mean 'paths'?"),
+        (["paths", 0, "--plot", "a.txt"], ".png"),
+        (["flows", 0, "--plot", "a.png"], "has no plot"),
+    ],
+)
+def test_a_wrong_call_names_the_cause(out, tmp_path, arguments, cause):
+    assert cause in sysmill("show", out, *arguments, expect=2, cwd=tmp_path).stderr
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=20))
+def test_nodes_never_overlap_and_only_edges_on_a_loop_point_up(edges):
+    places, reaches = layout(8, edges), np.eye(8, dtype=int)
+    for source, target in edges:
+        reaches[source, target] = 1
+    reaches = np.linalg.matrix_power(reaches, 8)
+    assert len(np.unique(places, axis=0)) == 8
+    assert all(places[a, 1] > places[b, 1] or reaches[b, a] for a, b in edges)
