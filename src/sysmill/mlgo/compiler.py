@@ -37,7 +37,12 @@ class Compilation:
         self._poll.register(self._questions, select.POLLIN)
 
     def start(self, command: Sequence[str]) -> None:
+        # clang joins a process group that is already set to die with us, so it is never unguarded.
+        # The group lasts until its leader is reaped. (`preexec_fn` would fork the worker.)
+        leader = subprocess.Popen(["true"], env={}, process_group=0)
+        self._group = self._stack.enter_context(leader).pid
         lifeline, _held = map(self._closing, os.pipe())
+        _kill_when_closed(lifeline, self._group)
         self._process = subprocess.Popen(
             command,
             cwd=self._folder,
@@ -46,8 +51,7 @@ class Compilation:
             stdout=subprocess.DEVNULL,
             stderr=self._errors,
             pass_fds=[lifeline],
-            process_group=0,
-            preexec_fn=lambda: _die_when_closed(lifeline),
+            process_group=self._group,
         )
         # This comes before the FIFOs close: clang spins for ever once no one could answer it.
         self._stack.callback(self._end)
@@ -103,8 +107,7 @@ class Compilation:
                 raise EOFError from None
 
     def _end(self) -> int:
-        if self._process.returncode is None:  # so the group's number is still its own
-            os.killpg(self._process.pid, signal.SIGKILL)
+        os.killpg(self._group, signal.SIGKILL)
         return self._process.wait()
 
     def _fifo(self, suffix: str) -> int:
@@ -134,9 +137,9 @@ def compiling(
         yield compilation
 
 
-def _die_when_closed(lifeline: int) -> None:
-    """In the new process, have the kernel kill its whole group when our end of a pipe closes."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+def _kill_when_closed(lifeline: int, group: int) -> None:
+    """Have the kernel kill a process group when the other end of a pipe closes."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
     fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
