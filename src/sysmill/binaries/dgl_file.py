@@ -7,6 +7,7 @@ Values are little-endian and unaligned:
     graph = OPENING, nodes, nodes, src, dst, no edge ids, two flags, ndata, edata, CLOSING
 """
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -83,19 +84,27 @@ def chunks(num_nodes: Any) -> list[slice]:
 def _encode(batch: Batch, edge_types: bool) -> Iterator[bytes]:
     num_nodes, num_edges, feat = batch["num_nodes"], batch["num_edges"], batch["feat"]
     first_nodes = np.repeat(num_nodes.cumsum() - num_nodes, num_edges)
-    src, dst, features = batch["src"] - first_nodes, batch["dst"] - first_nodes, feat.shape[1]
-    before_feat = _words(1, 1) + _text("feat") + _FEAT
-    before_types = _words(1, 1) + _text("edge_type") + _EDGE_TYPES
+    src, dst, types = batch["src"] - first_nodes, batch["dst"] - first_nodes, batch["edge_type"]
     node = edge = 0
     for nodes, edges in zip(num_nodes.tolist(), num_edges.tolist(), strict=True):
-        ids, span = _IDS + _words(edges, 8 * edges), slice(edge, edge + edges)
-        pieces = [_OPENING, _words(nodes, nodes), ids, src[span], ids, dst[span], _NO_EDGE_IDS]
-        pieces += [b"\0\0", _words(1, nodes), before_feat]
-        pieces += [_words(nodes, features, 4 * nodes * features), feat[node : node + nodes]]
-        if edge_types:
-            pieces += [before_types, _words(edges, edges), batch["edge_type"][span]]
-        yield b"".join([*pieces, b"" if edge_types else _words(1, 0), _CLOSING])
+        opening, ids, before_feat, after_feat = _fields(nodes, edges, feat.shape[1], edge_types)
+        span = slice(edge, edge + edges)
+        pieces = opening, ids, src[span], ids, dst[span], before_feat, feat[node : node + nodes]
+        yield b"".join([*pieces, after_feat, types[span] if edge_types else b"", _CLOSING])
         node, edge = node + nodes, edge + edges
+
+
+@functools.lru_cache(maxsize=4096)
+def _fields(nodes: int, edges: int, features: int, edge_types: bool) -> tuple[bytes, ...]:
+    """Return what stands between the arrays of a graph. Most graphs have one of a few sizes."""
+    feat = _text("feat") + _FEAT + _words(nodes, features, 4 * nodes * features)
+    edge_type = _text("edge_type") + _EDGE_TYPES + _words(edges, edges)
+    return (
+        _OPENING + _words(nodes, nodes),
+        _IDS + _words(edges, 8 * edges),
+        _NO_EDGE_IDS + b"\0\0" + _words(1, nodes, 1, 1) + feat,
+        _words(1, 1) + edge_type if edge_types else _words(1, 0),
+    )
 
 
 @dataclass(frozen=True)

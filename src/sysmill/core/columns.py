@@ -11,7 +11,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,16 @@ from sysmill.core.memory import gather
 _ALIGNMENT = 64
 
 
+class _Column(NamedTuple):
+    dtype: np.dtype[Any]
+    item: tuple[int, ...]
+    item_bytes: int
+    varies: bool
+    """Whether a row is a list of items, and not one."""
+    slot: int
+    """Where the position of its values is among a file's. That of its offsets follows."""
+
+
 class Columns:
     """Some columns of a part, each given by the `Spec` of one row.
 
@@ -34,40 +44,37 @@ class Columns:
 
     def __init__(self, files: PartFiles, specs: Mapping[str, Spec]) -> None:
         self._files = files
-        self._specs = {name: Spec(np.dtype(dtype), shape) for name, (dtype, shape) in specs.items()}
-        self._slots = {name: 2 * number for number, name in enumerate(specs)}
+        self._columns: dict[str, _Column] = {}
+        for number, (name, (dtype, shape)) in enumerate(specs.items()):
+            item = tuple(size for size in shape if size is not None)
+            item_bytes = math.prod(item) * np.dtype(dtype).itemsize
+            self._columns[name] = _Column(
+                np.dtype(dtype), item, item_bytes, None in shape, 2 * number
+            )
         self._maps: list[Bytes] = []
         self._starts = PerFile(files, 2 * len(specs), self._open)
 
     def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
         """Return a copy of each column at `rows`: stacked, or concatenated if lengths vary."""
-        located, taken = self._files.locate(rows), {}
-        for name, (dtype, shape) in self._specs.items():
-            addresses, lengths = self._find(name, *located)
-            item = [size for size in shape if size is not None]
-            taken[name] = np.empty((lengths.sum(), *item), dtype)
-            sizes = lengths * (math.prod(item) * dtype.itemsize)
-            gather(addresses, sizes, taken[name].reshape(-1).view(np.uint8))
+        located, taken = self._locate(rows), {}
+        for name, column in self._columns.items():
+            addresses, lengths = _find(column, *located)
+            count = lengths.sum() if column.varies else len(rows)
+            taken[name] = np.empty((count, *column.item), column.dtype)
+            gather(addresses, lengths * column.item_bytes, taken[name].reshape(-1).view(np.uint8))
         return taken
 
     def find(self, name: str, rows: Rows) -> tuple[Rows, Rows]:
         """For a kernel, return the address of each row's values and the length of its `None`."""
-        return self._find(name, *self._files.locate(rows))
+        return _find(self._columns[name], *self._locate(rows))
 
-    def _find(self, name: str, files: Rows, within: Rows) -> tuple[Rows, Rows]:
-        (dtype, shape), slot = self._specs[name], self._slots[name]
-        starts = self._starts.covering(files)
-        item_bytes = math.prod(size for size in shape if size is not None) * dtype.itemsize
-        if None not in shape:
-            return starts[files, slot] + within * item_bytes, np.ones(len(files), np.int64)
-        bounds = np.empty((len(files), 2), np.int64)
-        sizes = np.full(len(files), 16, np.int64)
-        gather(starts[files, slot + 1] + 8 * within, sizes, bounds.reshape(-1).view(np.uint8))
-        return starts[files, slot] + bounds[:, 0] * item_bytes, bounds[:, 1] - bounds[:, 0]
+    def _locate(self, rows: Rows) -> tuple[NDArray[np.int64], Rows]:
+        files, within = self._files.locate(rows)
+        return self._starts.covering(files).take(files, axis=0), within
 
     def _open(self, file: int) -> list[int]:
         shard = self._files.shards[file]
-        layout = hashlib.sha256(repr(list(self._specs.items())).encode()).hexdigest()[:16]
+        layout = hashlib.sha256(repr(list(self._columns.items())).encode()).hexdigest()[:16]
         path = self._files.cache / "columns" / f"{checked_digest(shard)}-{layout}"
 
         def write(draft: Path) -> None:
@@ -76,28 +83,38 @@ class Columns:
 
         content = map_file(cached_file(path, _is_whole, write))
         self._maps.append(content)
-        positions = content[-8 * (2 * len(self._specs) + 1) : -8].view(np.int64)
+        positions = content[-8 * (2 * len(self._columns) + 1) : -8].view(np.int64)
         return (content.ctypes.data + positions).tolist()
 
     def _decode(self, file: int, sink: BinaryIO) -> None:
         parquet, positions = self._files.parquet(file), []
-        for name, (dtype, shape) in self._specs.items():
+        for name, (dtype, item, item_bytes, varies, _) in self._columns.items():
             positions.append(_aligned(sink))
             first, lengths = sink.tell(), [np.zeros(1, np.int64)]
             for group in range(parquet.num_row_groups):
                 for chunk in parquet.read_row_group(group, [name], use_threads=False)[0].chunks:
-                    if None in shape:
+                    if varies:
                         lengths.append(np.diff(chunk.offsets.to_numpy()))
                     sink.write(_flat_values(chunk, dtype).data)
             offsets = np.concatenate(lengths).cumsum()
-            items = offsets[-1] if None in shape else self._files.shards[file].rows
-            expected = items * math.prod(size for size in shape if size) * dtype.itemsize
-            if sink.tell() - first != expected:
-                raise self._files.damaged(file, f"column {name!r} is not of shape {shape}")
+            items = offsets[-1] if varies else self._files.shards[file].rows
+            if sink.tell() - first != items * item_bytes:
+                raise self._files.damaged(
+                    file, f"column {name!r} does not hold items of shape {item}"
+                )
             positions.append(_aligned(sink))
             sink.write(offsets.data)
         size = _aligned(sink) + 8 * (len(positions) + 1)
         sink.write(np.array([*positions, size], np.int64).data)
+
+
+def _find(column: _Column, starts: NDArray[np.int64], within: Rows) -> tuple[Rows, Rows]:
+    values, count = starts[:, column.slot], len(within)
+    if not column.varies:
+        return values + within * column.item_bytes, np.ones(count, np.int64)
+    bounds, sizes = np.empty((count, 2), np.int64), np.full(count, 16, np.int64)
+    gather(starts[:, column.slot + 1] + 8 * within, sizes, bounds.reshape(-1).view(np.uint8))
+    return values + bounds[:, 0] * column.item_bytes, bounds[:, 1] - bounds[:, 0]
 
 
 def _is_whole(path: Path) -> bool:

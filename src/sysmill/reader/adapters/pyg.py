@@ -1,5 +1,6 @@
 """Graph batches as PyTorch Geometric `Batch`es."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from torch_geometric import data
 
 from sysmill.core.loader import Batch
+
+_EMPTY = data.Batch()  # copying one is several times faster than its metaclass's constructor
 
 
 def convert(batch: Batch) -> Any:
@@ -23,11 +26,11 @@ def convert(batch: Batch) -> Any:
     }
     if "mask" in batch:
         fields["mask"] = (batch["mask"], first_node)
-    graphs = data.Batch(
-        **{key: torch.from_numpy(values) for key, (values, _) in fields.items()},
-        batch=torch.from_numpy(np.arange(count).repeat(batch["num_nodes"])),
-        ptr=first_node.clone(),
-    )
+    graphs = copy.copy(_EMPTY)
+    for key, (values, _) in fields.items():
+        graphs[key] = torch.from_numpy(values)
+    graphs["batch"] = torch.from_numpy(np.arange(count).repeat(batch["num_nodes"]))
+    graphs["ptr"] = first_node.clone()
     # What `Batch.from_data_list` notes down, so that `to_data_list` and indexing work.
     graphs._num_graphs = count
     graphs._slice_dict = {key: starts for key, (_, starts) in fields.items()}
