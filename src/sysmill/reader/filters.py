@@ -78,7 +78,7 @@ def _hashes(strings: pa.ChunkedArray) -> NDArray[np.int64]:
     for chunk in filter(len, strings.chunks):
         _, offsets, text = (chunk if chunk.type == pa.string() else chunk.cast("string")).buffers()
         bounds = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset).copy()
-        content = np.frombuffer(memoryview(text).toreadonly(), np.uint8)
+        content = np.frombuffer(memoryview(text or b"").toreadonly(), np.uint8)
         hash_strings(bounds, content, hashes[first : first + len(chunk)])
         first += len(chunk)
     return hashes

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,10 @@ from sysmill.reader.built import BuiltDataset
 from sysmill.reader.dataset import Dataset
 from sysmill.reader.table import Table
 
-_Base: Any = import_extra("lightning.pytorch", "lightning").LightningDataModule
+# Lightning comes under two names, and the trainer of one refuses the data modules of the other.
+_USES_OLD_NAME = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
+_PACKAGE = "pytorch_lightning" if _USES_OLD_NAME else "lightning.pytorch"
+_Base: Any = import_extra(_PACKAGE, "lightning").LightningDataModule
 _ADAPTERS = ("torch", "dgl", "pyg")
 
 
@@ -82,7 +86,7 @@ class DataModule(_Base):
             self._move_to(self.trainer.strategy.broadcast(self.dataset.version))
 
     def train_dataloader(self) -> Any:
-        if self._restored and self.trainer and _is_fitting(self.trainer):
+        if self._restored and self._running == "fit":
             _correct_progress(self.trainer.fit_loop)
         return _TrainLoader(self)
 
@@ -97,12 +101,18 @@ class DataModule(_Base):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go back to the checkpoint's version of the dataset, unless `version` was given."""
-        if self.trainer and not _is_fitting(self.trainer):
+        if self._running not in (None, "fit"):
             return
         self._place, self._restored = dict(state_dict), dict(state_dict)
         del self._place["location"], self._place["version"]
         if self.version is None and state_dict["location"] == self.dataset.location:
             self._move_to(state_dict["version"])
+
+    @property
+    def _running(self) -> str | None:
+        """What the trainer is doing, such as `fit` or `test`."""
+        state = getattr(self.trainer, "state", None)
+        return state.fn if state and not state.stopped else None
 
     def _move_to(self, version: int) -> None:
         built = isinstance(self.dataset, BuiltDataset) and self.dataset is not self.path
@@ -137,7 +147,7 @@ class DataModule(_Base):
         epoch, start = restored.get("epoch", 0), restored.get("start", 0)
         if self.trainer and self.trainer.current_epoch != epoch:
             epoch, start = self.trainer.current_epoch, 0
-        if self.trainer and _is_fitting(self.trainer):
+        if self._running == "fit":
             # The trainer knows whether the last batch that it took was finished.
             start = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
         batches = self._loader("train", epoch=epoch)
@@ -200,10 +210,6 @@ class _TrainLoader:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         return
-
-
-def _is_fitting(trainer: Any) -> bool:
-    return trainer.state.fn == "fit" and not trainer.state.finished
 
 
 def _correct_progress(fit_loop: Any) -> None:
