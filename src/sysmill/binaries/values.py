@@ -128,7 +128,7 @@ def _write(w: Workspace, step: Workspace, operation: Workspace, here: int) -> No
         is_frame = register == w.frame or register == w.other_frame
         if not (is_frame and (w.edge_count == 1 or w.values[w.cells[register]].state == STACK)):
             value.state = UNKNOWN
-    elif value.state == FIXED:
+    elif value.state == FIXED and not w.in_stub:  # a stub has only one path
         computed = op.SIGN_EXTEND <= source.kind <= op.SHIFT_SIGNED and 0 <= value.number < 256
         if computed or (source.kind == op.CONSTANT and not _could_be_address(w, value.number)):
             value.kind, value.state, value.key = op.OPAQUE, SMALL, scramble(here)

@@ -61,7 +61,7 @@ def _follow(w: Workspace, step: int, address: int, kind: int, condition: int) ->
 def _through_stub(w: Workspace, address: int, mode: int) -> int:
     """Return where the linker's stub at an address leads, or -1 if there is none."""
     steps, values, trail, reach = w.step_count, w.value_count, w.trail_count, w.reach
-    result = -1
+    result, w.in_stub = -1, 1
     for _ in range(_STUB_LENGTH):
         address += run_instruction(w, address, mode, 0)
         step = w.steps[w.step_count - 1]
@@ -78,7 +78,7 @@ def _through_stub(w: Workspace, address: int, mode: int) -> int:
             result = target.number
         break
     undo(w, trail)
-    w.step_count, w.value_count, w.reach = steps, values, reach
+    w.step_count, w.value_count, w.reach, w.in_stub = steps, values, reach, 0
     return result
 
 

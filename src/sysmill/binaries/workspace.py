@@ -94,8 +94,8 @@ _LAYOUT = [
     ("renaming", np.int64),
     # The walk through one function
     *record("start end sized epoch step_count value_count trail_count edge_count").descr,
-    *record("pending_count callee_count table_count exit_count").descr,
-    *record("unresolved reach returns undecodable overflow guessed chain_length has_gotos").descr,
+    *record("chain_length pending_count callee_count table_count exit_count").descr,
+    *record("unresolved reach returns undecodable overflow guessed in_stub has_gotos").descr,
     (
         "steps",
         record("address template first leader last predicated callee renaming stack"),
