@@ -52,6 +52,7 @@ def test_a_cut_file_is_truncated(samples, name):
         ("elf", 4, b"\x09", "malformed"),
         ("elf", 62, b"\xf0\x00", "malformed"),
         ("elf", 18, b"\x2b", "unsupported-arch"),
+        ("elf", 900, b"UPX!\xf0\x08\x0d\x16", "no-code"),
         ("elf", 16, b"\x04", "unsupported-format"),
         ("archive", 0, b"!<thin>", "unsupported-format"),
         ("archive", 66, b"xx", "malformed"),
@@ -79,6 +80,15 @@ def test_one_unsupported_member_rejects_its_archive_by_name(tmp_path, samples, t
     run("llvm-ar-22", "rcS", tmp_path / "a.a", samples["object"][0], odd)
     error = reject((tmp_path / "a.a").read_bytes())
     assert (error.code, odd.name in str(error)) == (code, True)
+
+
+def test_a_length_that_lies_is_refused_before_anything_is_allocated(samples):
+    content = samples["object"][0].read_bytes()
+    text = int.from_bytes(content[40:48], "little") + 2 * 64  # the header of section 2
+    stored = patched(samples["object"][0], text + 32, (1 << 40).to_bytes(8, "little"))
+    assert reject(stored).code == "truncated"
+    stored[text + 4] = 8  # and now it is said to take no room in the file
+    assert reject(stored).code == "too-large"
 
 
 def test_debug_information_alone_has_no_code(tmp_path, samples):

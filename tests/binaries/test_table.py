@@ -107,7 +107,7 @@ def test_copies_within_an_input_are_dropped(tmp_path, samples):
     shutil.copy(samples["object"][0], tmp_path / "copy.o")
     run("llvm-ar-22", "rc", tmp_path / "a.a", samples["object"][0], tmp_path / "copy.o")
     kept = convert("binary-graphs", tmp_path / "a.a", min_nodes=1)
-    assert [graph.name for graph in kept] == list(graphs(samples["object"][0]))
+    assert sorted(graph.name for graph in kept) == sorted(graphs(samples["object"][0]))
     assert {graph.member for graph in kept} == {"elf.o"}
     assert len(convert("binary-graphs", tmp_path / "a.a", min_nodes=1, dedup=False)) == 2 * len(
         kept

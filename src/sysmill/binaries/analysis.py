@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sysmill.binaries import workspace as ws
 from sysmill.binaries.architectures import ARCHITECTURES, INSTRUCTION_SETS
-from sysmill.binaries.cfg import TOO_LARGE, TOO_SMALL, write_cfg
+from sysmill.binaries.cfg import BATCH_FULL, TOO_LARGE, TOO_SMALL, write_cfg
 from sysmill.binaries.dataflow import write_dataflow
 from sysmill.binaries.functions import Function
 from sysmill.binaries.image import Image
@@ -20,8 +20,6 @@ from sysmill.binaries.walk import walk
 from sysmill.core.errors import BadInput
 
 _NO_REGISTER = ws.REGISTER_CELLS - 1
-_BATCH = ws.MAX_OUTPUT // 8
-"""How many nodes or edges are collected at a time, which leaves room for the largest graph."""
 
 
 class Graphs(NamedTuple):
@@ -124,25 +122,26 @@ class Analysis:
         w["min_nodes"], w["max_nodes"] = sizes
         self._collect()
         for number in numbers:
-            self.walk(self._functions[number])
-            if w["guessed"] and not self.has_seen_all_tables:
-                self._survey_tables(numbers)
-                self.walk(self._functions[number])
+            self.walk(function := self._functions[number])
+            if not self.has_seen_all_tables and w["guessed"]:
+                self.has_seen_all_tables = bool(w["guessed"] & ws.GUESSED_RELATIVE)
+                self._survey(self._functions if self.has_seen_all_tables else [function])
+                self.walk(function)
             outcome = write(self._address, number)
             if outcome in (TOO_SMALL, TOO_LARGE):
                 counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
-            elif max(w["edge_total"], w["token_total"] // 4) > _BATCH:
+            elif outcome == BATCH_FULL:
                 yield self._collect()
         self.templates.check()
         yield self._collect()
 
-    def _survey_tables(self, numbers: list[int]) -> None:
-        """Note where all tables start, since one without a bound ends where the next begins."""
-        for number in numbers:
-            self.walk(self._functions[number], ws.SURVEY)
-            if self.w["guessed"]:
-                self.walk(self._functions[number])
-        self.has_seen_all_tables = True
+    def _survey(self, functions: list[Function]) -> None:
+        """Note where tables start, since one without a bound ends where the next begins."""
+        for function in functions:
+            if not function.symbol.fragment:
+                self.walk(function, ws.SURVEY)
+                if self.w["guessed"]:
+                    self.walk(function)
 
     def _collect(self) -> Graphs:
         w = self.w

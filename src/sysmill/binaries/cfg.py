@@ -1,14 +1,14 @@
 """Kernels that cut the walk of a function into blocks, and write out its control-flow graph."""
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.features import FRAME, NODE, control_tokens, operation_tokens
+from sysmill.binaries.features import NODE, instruction_tokens
 from sysmill.binaries.native import lowest_bit, routine, scramble
 from sysmill.binaries.schema import FALL_THROUGH
 from sysmill.binaries.walk import visit_of
 from sysmill.binaries.workspace import MAX_OUTPUT, Workspace, workspace_at
 from sysmill.core.jit import kernel
 
-WRITTEN, TOO_SMALL, TOO_LARGE = range(3)
+WRITTEN, BATCH_FULL, TOO_SMALL, TOO_LARGE = range(4)
+"""After `BATCH_FULL` the output must be collected, to leave room for the largest graph."""
 
 NODE_BITS = 24
 NODE_MASK = (1 << NODE_BITS) - 1
@@ -99,7 +99,7 @@ def begin_row(w: Workspace, function: int) -> None:
 
 
 @routine
-def end_row(w: Workspace, arcs: Workspace, count: int) -> None:
+def end_row(w: Workspace, arcs: Workspace, count: int) -> int:
     """Write sorted arcs as the row's edges, each pair once."""
     row, previous = w.rows[w.row_total], -1
     for number in range(count):
@@ -112,6 +112,7 @@ def end_row(w: Workspace, arcs: Workspace, count: int) -> None:
             row.edges += 1
     w.edge_total += row.edges
     w.row_total += 1
+    return BATCH_FULL if max(w.edge_total, w.token_total // 4) > MAX_OUTPUT // 8 else WRITTEN
 
 
 @kernel
@@ -128,26 +129,9 @@ def write_cfg(workspace: int, function: int) -> int:
         number, present = w.heads[block], 1 << NODE
         w.token_counts[NODE] = 1
         while number < w.step_count and w.block_of[number] == block:
-            step = w.steps[number]
-            template = w.templates[step.template]
-            tokens, constants = control_tokens(w, step), 0
-            for position in range(template.count):
-                found = operation_tokens(w, step, position)
-                operation = w.operations[template.first + position]
-                if operation.kind == op.CONSTANT:
-                    constants |= found
-                else:
-                    tokens |= found
-                    if (
-                        operation.token >= 0
-                        and operation.kind >= op.ADD
-                        and found & ~(1 << FRAME) == 0
-                    ):
-                        constants = 0
-            tokens |= constants
+            tokens = instruction_tokens(w, w.steps[number])
             count_tokens(w, tokens)
             present |= tokens
             number += 1
         add_node(w, w.steps[w.heads[block]].address, present)
-    end_row(w, w.arcs, w.arc_count)
-    return WRITTEN
+    return end_row(w, w.arcs, w.arc_count)

@@ -1,6 +1,7 @@
 """Tell a file's format by its first bytes, and take archives and fat files apart."""
 
 import contextlib
+import re
 import struct
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ _ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 _MACHO = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf")
 _FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_UPX = re.compile(rb"UPX!(?:..)?[\x0b-\x0f][\x01-\x2f]", re.DOTALL)
 _FIRST_JAVA_VERSION = 45
 """A Java class has its version where a fat file has its number of slices."""
 
@@ -57,6 +59,8 @@ def naming(member: str) -> Iterator[None]:
 
 def _load(content: Bytes) -> Image:
     head = content[:8].tobytes()
+    if _UPX.search(content[:1024].tobytes()):
+        raise BadInput("no-code", "it is packed with UPX. Unpack it with `upx -d`.")
     if head.startswith(_ELF):
         file = elf_file.ElfFile(content)
         return load_object(file) if file.header["type"] == elf_file.OBJECT else load_linked(file)

@@ -9,7 +9,6 @@ from sysmill.binaries.cfg import (
     NODE_MASK,
     TOO_LARGE,
     TOO_SMALL,
-    WRITTEN,
     add_node,
     arc,
     begin_row,
@@ -154,5 +153,4 @@ def write_dataflow(flow: int, workspace: int, function: int) -> int:
         count_tokens(w, cell.tokens | 1 << NODE)
         add_node(w, w.start if incoming else cell.address, cell.tokens | 1 << NODE)
     _order_arcs(f, w.arcs)
-    end_row(w, w.arcs, f.arc_count)
-    return WRITTEN
+    return end_row(w, w.arcs, f.arc_count)

@@ -81,7 +81,8 @@ def load_linked(file: ElfFile) -> Image:
         if image.entry >= 0:
             image.symbols.append(Symbol(image.entry))
         image.complete = False
-        image.search_gaps = sum(frame.size for frame in frames) < 0.7 * code_size
+        most = 0.7 if file.sections else 0.2  # a segment of code may also hold much data
+        image.search_gaps = sum(frame.size for frame in frames) < most * code_size
     return image
 
 

@@ -43,7 +43,7 @@ def string_tokens(w: Workspace, address: int) -> int:
 
 @routine
 def operation_tokens(w: Workspace, step: Workspace, position: int) -> int:
-    """Return the tokens of one operation of a step as bits. Constants count for their users."""
+    """Return the tokens of one operation of a step, as bits."""
     first = w.templates[step.template].first
     operation, value = w.operations[first + position], w.values[step.first + position]
     kind, token = operation.kind, operation.token
@@ -61,11 +61,8 @@ def operation_tokens(w: Workspace, step: Workspace, position: int) -> int:
     if kind == op.LOAD or kind == op.STORE:
         if kind == op.STORE and b.kind == op.CONSTANT and a.state == STACK:
             return 1 << FRAME | string_tokens(w, b.number)
-        return (
-            1 << FRAME
-            if a.state == STACK or (kind == op.LOAD and value.state == FIXED)
-            else 1 << token
-        )
+        is_fixed = a.state == STACK or (kind == op.LOAD and value.state == FIXED)
+        return 1 << FRAME if is_fixed else 1 << token
     if value.state == STACK or (value.state == FIXED and kind <= op.SHIFT_SIGNED):
         return 1 << FRAME
     if b.kind == op.CONSTANT:
@@ -96,3 +93,19 @@ def control_tokens(w: Workspace, step: Workspace) -> int:
     if w.operations[template.first + template.target].kind != op.CONSTANT:
         return 1 << INDIRECT_JUMP
     return 1 << BRANCH if conditional else 1 << JUMP
+
+
+@routine
+def instruction_tokens(w: Workspace, step: Workspace) -> int:
+    template = w.templates[step.template]
+    tokens, constants = control_tokens(w, step), 0
+    for position in range(template.count):
+        operation = w.operations[template.first + position]
+        found = operation_tokens(w, step, position)
+        if operation.kind == op.CONSTANT:
+            constants |= found
+            continue
+        tokens |= found
+        if operation.token >= 0 and operation.kind >= op.ADD and found & ~(1 << FRAME) == 0:
+            constants = 0  # they were a frame's size, part of an address or a change of width
+    return tokens | constants

@@ -91,50 +91,54 @@ class _Conversion:
         names = dict(zip(numbers, found, strict=True))
         constants = {"input": self._name, "member": member, "arch": image.arch}
         constants |= labels_of(path_of(self._name), self._pattern, image.producers)
+        splits: dict[str, list[int]] = {}
+        for number, (_, group) in names.items():
+            splits.setdefault(self._split_for(group, constants["package"]), []).append(number)
         sizes = options.min_nodes, options.max_nodes
-        for graphs in analysis.graphs(numbers, options.graph, sizes, self._counts):
-            chosen = graphs.rows["function"].tolist()
-            described = [(functions[number], names[number]) for number in chosen]
-            if described:
-                yield from self._split(graphs, described, constants, image.base)
+        for split, wanted in splits.items():
+            for graphs in analysis.graphs(wanted, options.graph, sizes, self._counts):
+                described = [(functions[n], names[n]) for n in graphs.rows["function"].tolist()]
+                if described and (data := self._table(graphs, described, constants, image.base)):
+                    yield self._piece(split, data)
 
-    def _split(
+    def _table(
         self,
         graphs: Graphs,
         described: list[tuple[Function, Identity]],
         constants: dict[str, str],
         base: int,
-    ) -> Iterator[Piece]:
-        names, groups = [], []
-        splits: dict[str, list[int]] = {}
-        for row, digest in enumerate(graphs.rows["hash"].astype(np.uint64).tolist()):
-            name, group = described[row][1]
-            split = self._split_for(group, constants["package"])
-            names.append(name or f"sub_{digest:016x}")
-            groups.append(group or names[-1])
-            if self._options.dedup:
-                if (groups[-1], digest) in self._seen:
-                    self._counts["duplicate"] += 1
-                    continue
-                self._seen.add((groups[-1], digest))
-            self._counts[UNNAMED] += not name
-            splits.setdefault(split, []).append(row)
+    ) -> pa.Table:
+        hashes = graphs.rows["hash"].astype(np.uint64).tolist()
+        names = [i.name or f"sub_{h:016x}" for (_, i), h in zip(described, hashes, strict=True)]
+        groups = [i.group or name for (_, i), name in zip(described, names, strict=True)]
+        symbols = [function.symbol.name for function, _ in described]
         starts = np.array([function.start for function, _ in described])
         found = {
             **{label: columns.repeated(text, len(names)) for label, text in constants.items()},
-            "symbol": columns.strings([function.symbol.name for function, _ in described]),
+            "symbol": columns.strings(symbols),
             "name": columns.strings(names),
             "group": columns.strings(groups),
             "address": columns.numbers(starts - base, np.uint64),
             **columns.of_graphs(graphs, base),
         }
         table = pa.Table.from_arrays([found[n] for n in self._schema.names], schema=self._schema)
-        for split, rows in splits.items():
-            data = table if len(rows) == len(table) else table.take(columns.numbers(rows, np.int32))
-            scalars = [*data.columns[: len(INDEX_SCHEMA) - 1], columns.repeated(split, len(rows))]
-            parts = {"data": data, "index": pa.Table.from_arrays(scalars, schema=INDEX_SCHEMA)}
-            self._counts["unresolved_jumps"] += int(graphs.rows["unresolved"][rows].sum())
-            yield Piece(split, parts | {"dgl": data} if self._options.dgl else parts)
+        kept = list(range(len(table)))
+        if self._options.dedup:
+            kept = [row for row in kept if self._is_new(groups[row], hashes[row])]
+        self._counts["duplicate"] += len(table) - len(kept)
+        self._counts[UNNAMED] += sum(not symbols[row] for row in kept)
+        self._counts["unresolved_jumps"] += int(graphs.rows["unresolved"][kept].sum())
+        return table if len(kept) == len(table) else table.take(columns.numbers(kept, np.int32))
+
+    def _is_new(self, group: str, graph_hash: int) -> bool:
+        before = len(self._seen)
+        self._seen.add((group, graph_hash))
+        return len(self._seen) > before
+
+    def _piece(self, split: str, data: pa.Table) -> Piece:
+        scalars = [*data.columns[: len(INDEX_SCHEMA) - 1], columns.repeated(split, len(data))]
+        parts = {"data": data, "index": pa.Table.from_arrays(scalars, schema=INDEX_SCHEMA)}
+        return Piece(split, parts | {"dgl": data} if self._options.dgl else parts)
 
     def _split_for(self, group: str, package: str) -> str:
         options = self._options

@@ -11,7 +11,16 @@ from sysmill.binaries import operations as op
 from sysmill.binaries.decode import decode, number_at, pointer_to
 from sysmill.binaries.native import routine, scramble
 from sysmill.binaries.values import assign, calculate, count_up_to, new_value
-from sysmill.binaries.workspace import BOUNDS_CELL, FIXED, FRAGMENT, SMALL, UNKNOWN, Workspace
+from sysmill.binaries.workspace import (
+    BOUNDS_CELL,
+    FIXED,
+    FRAGMENT,
+    GUESSED,
+    GUESSED_RELATIVE,
+    SMALL,
+    UNKNOWN,
+    Workspace,
+)
 
 MAX_CASES = 1 << 16
 _BOUNDS_KEPT = 32
@@ -167,7 +176,8 @@ def find_cases(w: Workspace, target: int, mode: int) -> int:
             break
         place += size
     if count:
-        w.guessed |= bound < 0 and place <= last
+        if bound < 0 and place <= last:
+            w.guessed |= GUESSED if _evaluate(w, 0, load, w.start) == w.start else GUESSED_RELATIVE
         if w.start <= start < w.end:
             w.reach = max(w.reach, place)
         if _mark(w, start).image != w.image and w.table_count < len(w.tables) // 2:

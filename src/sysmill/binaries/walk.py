@@ -1,10 +1,8 @@
 """The kernel that follows a function's control flow, and visits each instruction once."""
 
-from sysmill.binaries import architectures as archs
 from sysmill.binaries import operations as op
-from sysmill.binaries.decode import pointer_to
-from sysmill.binaries.image import IMPORTS, IMPORTS_END
-from sysmill.binaries.native import eight_bytes_at, routine
+from sysmill.binaries.calls import STUB_LENGTH, callee_at, comes_back, reads_counter, through_stub
+from sysmill.binaries.native import routine
 from sysmill.binaries.schema import FALL_THROUGH, INDIRECT_EDGE, JUMP_EDGE, TAKEN_EDGE
 from sysmill.binaries.switches import MAX_CASES, find_cases, is_inside, note_bound
 from sysmill.binaries.values import assign, count_up_to, new_value, run_instruction, undo
@@ -17,24 +15,21 @@ from sysmill.binaries.workspace import (
     MAX_INSTRUCTIONS,
     MAX_OPERATIONS,
     MAX_VALUES,
-    NEVER_RETURNS,
     NO_CALL,
-    PASSED_THROUGH,
     PROVE,
-    RETURNS,
     STACK,
     STACK_TOP,
     SURVEY,
     THE_CALLER,
     UNKNOWN,
     UNKNOWN_CALLEE,
-    UNPROVEN,
     Workspace,
     workspace_at,
 )
 from sysmill.core.jit import kernel
 
-_STUB_LENGTH = 8
+_NOWHERE = -1
+"""In place of a target that is not a constant."""
 
 
 @routine
@@ -58,166 +53,120 @@ def _follow(w: Workspace, step: int, address: int, kind: int, condition: int) ->
 
 
 @routine
-def _through_stub(w: Workspace, address: int, mode: int) -> int:
-    """Return where the linker's stub at an address leads, or -1 if there is none."""
-    steps, values, trail, reach = w.step_count, w.value_count, w.trail_count, w.reach
-    result, w.in_stub = -1, 1
-    for _ in range(_STUB_LENGTH):
-        address += run_instruction(w, address, mode, 0)
-        step = w.steps[w.step_count - 1]
-        template = w.templates[step.template]
-        if template.flow == op.NEXT:
-            continue
-        if template.flow != op.JUMP or template.condition >= 0:
-            break
-        target = w.values[step.first + template.target]
-        if target.state == FIXED and mode and target.number == address + 2:
-            address, mode = target.number, 0  # `bx pc` leads from Thumb into an ARM stub
-            continue
-        if target.state == FIXED and w.operations[template.first + template.target].kind:
-            result = target.number
-        break
-    undo(w, trail)
-    w.step_count, w.value_count, w.reach, w.in_stub = steps, values, reach, 0
-    return result
+def _is_full(w: Workspace) -> int:
+    return (
+        w.step_count > MAX_INSTRUCTIONS - 4 * STUB_LENGTH
+        or w.value_count > MAX_VALUES - 4 * STUB_LENGTH * MAX_OPERATIONS
+        or w.edge_count > MAX_EDGES - 2 * MAX_CASES
+    )
 
 
 @routine
-def _note_exit(w: Workspace, address: int, kind: int) -> None:
-    w.exits[w.exit_count].address, w.exits[w.exit_count].kind = address, kind
-    w.exit_count += 1
-
-
-@routine
-def _callee(w: Workspace, address: int, mode: int, kind: int) -> int:
-    """Return the number of the function that an address leads to, or an import's address."""
-    callee = UNKNOWN_CALLEE
-    for _ in range(3):  # a veneer may lead to a stub
-        if IMPORTS <= address < IMPORTS_END:
-            return address
-        address &= ~w.has_thumb
-        number = count_up_to(w.starts, w.function_count, address) - 1
-        offset = address - w.starts[number] if number >= 0 else -1
-        if offset == 0 or offset == w.second_entry:
-            callee, address = number, w.starts[number]
-            break
-        beyond = _through_stub(w, address, mode)
-        if beyond < 0:
-            break
-        _note_exit(w, address, PASSED_THROUGH)
-        address, mode = beyond, beyond & w.has_thumb
-    if callee < 0 or kind != CALLED or not w.sized:
-        _note_exit(w, address | mode, kind)
-    return callee
-
-
-@routine
-def _comes_back(w: Workspace, callee: int, purpose: int) -> int:
-    if callee >= IMPORTS:
-        return callee & 4 == 0
-    status = w.status[callee] if callee >= 0 else RETURNS
-    if status == UNPROVEN and purpose == PROVE:
-        w.callees[w.callee_count] = callee
-        w.callee_count += 1
-        return 0
-    return status != NEVER_RETURNS
-
-
-@routine
-def _reads_counter(w: Workspace, callee: int, following: int, mode: int) -> int:
-    """Whether a call only finds out its own address. If by a thunk, set the thunk's register."""
-    if w.sets[mode].cutting == archs.X86_32 and pointer_to(w, callee):
-        code = eight_bytes_at(pointer_to(w, callee))
-        if code & 0xFFFFC7FF == 0xC324048B:  # mov reg, [esp]; ret
-            assign(w, code >> 11 & 7, new_value(w, FIXED, following))
-            return 1
-    return 0
+def _end_of_part(w: Workspace, address: int) -> int:
+    """Return where the function, or the cold fragment that holds an address, ends."""
+    if w.start <= address < w.end:
+        return w.end
+    return w.ends[max(count_up_to(w.starts, w.function_count, address) - 1, 0)]
 
 
 @routine
 def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
     """Follow straight-line code from an address until a block must end."""
-    predicated, after_call = 0, False
+    end, predicated, after_call = _end_of_part(w, address), 0, False
     while True:
-        slot = visit_of(w, address)
-        if w.visited[slot].epoch == w.epoch:
+        visit = w.visited[visit_of(w, address)]
+        if visit.epoch == w.epoch:
             _follow(w, w.step_count - 1, address, FALL_THROUGH, 0)
             break
-        if (
-            w.step_count > MAX_INSTRUCTIONS - 4 * _STUB_LENGTH
-            or w.value_count > MAX_VALUES - 4 * _STUB_LENGTH * MAX_OPERATIONS
-            or w.edge_count > MAX_EDGES - 2 * MAX_CASES
-        ):
+        if _is_full(w):
             w.overflow = 1
             return
-        visit, step, stack = w.visited[slot], w.steps[w.step_count], w.cells[w.stack]
+        step, stack = w.steps[w.step_count], w.cells[w.stack]
         visit.address, visit.epoch, visit.step = address, w.epoch, w.step_count
         following = address + run_instruction(w, address, mode, predicated)
         template = w.templates[step.template]
+        flow, conditional = template.flow, template.condition >= 0 or predicated > 0
+        predicated = template.target if flow == op.IF_THEN else max(predicated - 1, 0)
         if template.delayed:
             following += run_instruction(w, following, mode, 0)
-        if w.start <= address < w.end and template.flow != op.INVALID:
+        if flow == op.INVALID:
+            w.undecodable += 1
+            w.returns |= not after_call
+            break
+        if end == w.end:
             w.reach = max(w.reach, following)
-        flow, last = template.flow, w.step_count - 1
-        conditional = template.condition >= 0 or predicated > 0
-        condition = step.first + template.condition if template.condition >= 0 else 0
-        predicated = template.target if flow == op.IF_THEN else max(predicated - 1, 0)
-        goes_on = following != w.end and is_inside(w, following)
-        if (
-            goes_on and not w.start <= address < w.end
-        ):  # one cold fragment does not run into the next
-            owner = count_up_to(w.starts, w.function_count, address) - 1
-            goes_on = following < w.ends[owner]
-        target = w.values[step.first + max(template.target, 0)]
-        known = target.state == FIXED
-        direct = w.operations[template.first + max(template.target, 0)].kind == op.CONSTANT
-        goal_mode = mode ^ template.exchanges if direct else target.number & w.has_thumb
-        goal = target.number & ~w.has_thumb
-        if flow == op.CALL and direct and goes_on and goal == following:
+
+        if flow == op.CALL or flow == op.JUMP:
+            target = w.values[step.first + template.target]
+            direct = w.operations[template.first + template.target].kind == op.CONSTANT
+            goal = target.number if target.state == FIXED else _NOWHERE
+            goal = goal | mode ^ template.exchanges if direct else goal
+        else:
+            goal, direct = _NOWHERE, False
+        if flow == op.CALL and direct and goal - mode == following < end:
             flow, step.callee = op.NEXT, NO_CALL
-        elif flow == op.CALL and direct and mode and w.sized and w.start < goal < w.end:
+        elif flow == op.CALL and direct and mode and w.sized and w.start + 1 < goal < w.end:
             flow = op.JUMP  # Thumb-1 has no other long jump
-        stays = flow == op.JUMP and known and is_inside(w, goal) and (direct or goal != w.start)
-        if stays and mode and not w.sized:  # the linker's veneers lie between functions
-            beyond = _through_stub(w, goal, mode)
-            stays = beyond < 0 or is_inside(w, beyond) != 0
 
         if flow == op.CALL:
             if not template.delayed:
                 assign(w, w.stack, stack)
-            if known and _reads_counter(w, goal, following, mode):
-                step.callee = NO_CALL
-            else:
-                step.callee = _callee(w, goal, goal_mode, CALLED) if known else UNKNOWN_CALLEE
-                if not conditional and not _comes_back(w, step.callee, purpose):
-                    break
-                for number in range(w.result_count):
-                    assign(w, w.results[number], new_value(w, UNKNOWN, 0))
-                after_call = True
-        elif flow == op.INVALID:
-            w.undecodable += 1
-            w.returns |= not after_call
-            break
+            _call(w, step, goal, following)
+            if not conditional and not comes_back(w, step.callee, purpose):
+                break
+            after_call = True
         elif flow == op.JUMP or flow == op.RETURN or flow == op.TRAP:
-            if conditional and goes_on:
-                _follow(w, last, following, FALL_THROUGH, condition)
-            if flow == op.RETURN:
-                w.returns = 1
-            elif stays:
-                _follow(w, last, goal, TAKEN_EDGE if conditional else JUMP_EDGE, condition)
-            elif flow == op.JUMP and known:
-                step.callee = _callee(w, goal, goal_mode, BRANCHED_TO if conditional else JUMPED_TO)
-                w.returns |= _comes_back(w, step.callee, purpose)
-            elif flow == op.JUMP:
+            condition = step.first + template.condition if template.condition >= 0 else 0
+            if conditional and following < end:
+                _follow(w, w.step_count - 1, following, FALL_THROUGH, condition)
+            w.returns |= flow == op.RETURN
+            if flow == op.JUMP and not _jump(w, step, goal, direct, conditional, purpose):
                 _dispatch(w, step, mode, condition, purpose)
             break
         elif template.count:
             after_call = False
-        if not goes_on:
+        if following >= end:  # after a call, the compiler knew that it would not return
             w.returns |= not after_call
             break
         address = following
     w.steps[w.step_count - 1].last = 1
+
+
+@routine
+def _call(w: Workspace, step: Workspace, goal: int, following: int) -> None:
+    if reads_counter(w, goal, following):
+        step.callee = NO_CALL
+        return
+    step.callee = UNKNOWN_CALLEE if goal == _NOWHERE else callee_at(w, goal, CALLED)
+    for number in range(w.result_count):
+        assign(w, w.results[number], new_value(w, UNKNOWN, 0))
+
+
+@routine
+def _jump(
+    w: Workspace, step: Workspace, goal: int, direct: int, conditional: int, purpose: int
+) -> int:
+    """Follow a jump or a tail call, and return whether it has only the one target."""
+    if goal == _NOWHERE:
+        return 0
+    address, mode = goal & ~w.has_thumb, goal & w.has_thumb
+    stays = is_inside(w, address) != 0 and (direct != 0 or address != w.start)
+    if stays and not direct and w.sized:
+        label = count_up_to(w.labels, w.label_count, goal) - 1
+        if label >= 0 and w.labels[label] == goal:  # a goto, which other paths send elsewhere
+            w.has_gotos = 1
+            return 0
+    if stays and mode and not w.sized:  # the linker's veneers lie between functions
+        beyond = through_stub(w, address, mode)
+        stays = beyond < 0 or is_inside(w, beyond) != 0
+    if stays:
+        condition = w.templates[step.template].condition
+        kind = TAKEN_EDGE if conditional else JUMP_EDGE
+        _follow(w, w.step_count - 1, address, kind, step.first + condition if condition >= 0 else 0)
+    else:
+        step.callee = callee_at(w, goal, BRANCHED_TO if conditional else JUMPED_TO)
+        w.returns |= comes_back(w, step.callee, purpose)
+    return 1
 
 
 @routine

@@ -46,6 +46,9 @@ the program counter, and `THE_CALLER` a jump that is a return."""
 CALLED, JUMPED_TO, BRANCHED_TO, PASSED_THROUGH = range(4)
 """How control leaves a function for an address. It passes through a stub."""
 
+GUESSED, GUESSED_RELATIVE = 1, 2
+"""A table's length was a guess; and its entries are offsets, so another function's may fit too."""
+
 PROVE, EXPLORE, SURVEY = range(3)
 """A walk stops at the first sure return; covers the function; or looks for tables, and of one
 whose length is a guess follows only the first case."""
