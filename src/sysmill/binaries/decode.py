@@ -183,6 +183,7 @@ def _cut_word(w: Workspace, pointer: int, mode: int) -> int:
                 run = w.runs[8 * (MAX_FIELDS * mode + row) + number]
                 value = value << run.width | word >> run.lowest & (1 << run.width) - 1
             w.immediates[1], shape.low, shape.row = value, word & ~field.bits, row
+            shape.high = row + 1  # `ret` and `jalr` with its offset taken out have the same bits
             places, bits, seen, count = field.registers, w.sets[mode].register_bits, 0, 0
             while places:
                 place = lowest_bit(places)

@@ -12,7 +12,7 @@ class Shape(NamedTuple):
 
     low: int
     high: int
-    """Further bytes, and in the top one the number of the instruction set."""
+    """Further bytes or the row, and in the top one the number of the instruction set."""
     length: int
     row: int
     """Which of the set's fields it has, if it is a word."""
