@@ -21,7 +21,7 @@ Path = Annotated[str, StringConstraints(min_length=1, pattern=r"^[^\x00]*$")]
 Paths = Annotated[list[Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-class _TopLevel(BaseModel, extra="forbid", use_attribute_docstrings=True):
+class TopLevel(BaseModel, extra="forbid", use_attribute_docstrings=True):
     output: Path
     """A folder, or an `s3://` or `gs://` URL."""
     max_rejected: StrictFloat = Field(0.05, ge=0, le=1)
@@ -67,7 +67,7 @@ class Config:
 def load_config(file: str) -> Config:
     """Read a `mill.toml`, or raise a `UsageError` that names the key at fault."""
     settings, base = read_settings(file)
-    top = check_options(_TopLevel, settings, file)
+    top = check_options(TopLevel, settings, file)
     try:
         shares = check_shares(top.splits)
     except UsageError as error:
@@ -93,7 +93,7 @@ def _table(name: str, keys: dict[str, Any], file: str, base: str) -> TableConfig
     if not isinstance(keys["kind"], str) or keys["kind"] not in KINDS:
         raise UsageError(f"{where}: {unknown('kind', keys['kind'], KINDS)}")
     # In TOML a key written below a table's header belongs to that table.
-    for key in keys.keys() & _TopLevel.model_fields.keys():
+    for key in keys.keys() & TopLevel.model_fields.keys():
         raise UsageError(f"{where}: {key!r} is for the whole build. Move it above the first table.")
     kind = kind_class(keys["kind"])
     own = {key: value for key, value in keys.items() if key not in _TableKeys.model_fields}

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from sysmill.cli.common import echo_columns, printable
 from sysmill.core.errors import UsageError
 from sysmill.core.registry import KINDS, kind_class
-from sysmill.pipelines.config import _TopLevel
+from sysmill.pipelines.config import TopLevel
 from sysmill.report.survey import Proposal, survey
 from sysmill.store.splits import DEFAULT_SHARES
 from sysmill.store.storage import is_url, locate
@@ -40,7 +40,7 @@ def init(folders: tuple[str, ...], file: Path) -> None:
         raise UsageError(f"{file} exists, and is never overwritten. Name another file with -o.")
     if not file.parent.is_dir():
         raise UsageError(f"{file}: there is no such folder. Make it, or name another file with -o.")
-    base, max_rejected = file.parent.resolve(), _TopLevel.model_fields["max_rejected"].default
+    base, max_rejected = file.parent.resolve(), TopLevel.model_fields["max_rejected"].default
     entries = [_entry(folder, base) for folder in folders]
     click.echo("Looking through the files, and converting a few on trial.", err=True)
     tables, strays = survey(entries, str(base), max_rejected)
@@ -89,7 +89,7 @@ def _top(output: str) -> Iterator[str]:
     yield "# Run `sysmill build` on this file. Relative paths start at its folder."
     yield "# A key that is commented out shows its default, or `...` for none or a long one."
     yield from ["", f"output = {_toml(output)}"]
-    yield from _options(_TopLevel, "max_rejected", "max_removed")
+    yield from _options(TopLevel, "max_rejected", "max_removed")
     yield from ["", "[splits]", *(f"{split} = {share}" for split, share in DEFAULT_SHARES.items())]
     yield from ["", "[limits]", *_options(Limits)]
 

@@ -13,7 +13,7 @@ def read_settings(location: str) -> tuple[dict[str, Any], str]:
     try:
         return tomllib.loads(storage.read(name).decode("utf-8-sig")), storage.location
     except (FileNotFoundError, NotADirectoryError):
-        advice = "`sysmill demo` writes one to start from."
+        advice = "`sysmill init DIR` writes one for the inputs in DIR."
         raise UsageError(f"{location}: there is no such configuration file. {advice}") from None
     except IsADirectoryError:
         raise UsageError(f"{location} is a folder. Name the mill.toml in it.") from None
