@@ -37,7 +37,9 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
         if len(pending) >= BLOCK_BYTES:
             if cut := pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1:
                 yield Lines(pending[:cut], line)
-                line += int(np.count_nonzero(np.frombuffer(pending, np.uint8) == pending[cut - 1]))
+                line += int(
+                    np.count_nonzero(np.frombuffer(pending, np.uint8, cut) == pending[cut - 1])
+                )
                 pending = pending[cut:]
             elif len(pending) > MAX_LINE_BYTES:
                 raise BadInput(
@@ -47,3 +49,8 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
         pending += block
     if pending:
         yield Lines(pending, line)
+
+
+def valid_utf8(text: bytes) -> bytes:
+    """Replace what is not UTF-8, which Arrow's strings must not hold."""
+    return text if text.isascii() else text.decode(errors="replace").encode()

@@ -16,8 +16,8 @@ import pyarrow.csv as arrow_csv
 
 from sysmill.core.errors import BadInput
 from sysmill.flows.checks import Place
-from sysmill.flows.logs import csv_numbers
-from sysmill.flows.logs.chunk import MAX_LINE_BYTES, NS_PER_UNIT, Chunk, Lines
+from sysmill.flows.logs.cells import decimal_mark, real_numbers, whole_numbers
+from sysmill.flows.logs.chunk import MAX_LINE_BYTES, NS_PER_UNIT, Chunk, Lines, valid_utf8
 from sysmill.flows.logs.csv_header import Header, require_header, split_cells
 from sysmill.flows.options import LogOptions
 
@@ -32,9 +32,9 @@ def parse(head: bytes, blocks: Iterable[Lines], options: LogOptions) -> Iterator
     for lines in _whole_rows(_below(header, blocks)):
         cells, place = _Rows(lines, header).read()
         columns = {name: cells.pop(name) for name in _HOSTS if name in cells}
-        mark = mark or csv_numbers.decimal_mark(cells.values(), header.delimiter, place)
+        mark = mark or decimal_mark(cells.values(), header.delimiter, place)
         for name, column in cells.items():
-            read = csv_numbers.whole_numbers if name in _WHOLE else csv_numbers.real_numbers
+            read = whole_numbers if name in _WHOLE else real_numbers
             numbers = read(column, mark or ".", name, place)
             if name in _TIMES:
                 name, numbers = f"{name}_ns", pc.multiply(numbers, NS_PER_UNIT[options.time_unit])
@@ -75,7 +75,7 @@ class _Rows:
 
     def __init__(self, lines: Lines, header: Header) -> None:
         self._header, self._first = header, lines.first
-        text = lines.text if lines.text.isascii() else lines.text.decode(errors="replace").encode()
+        text = valid_utf8(lines.text)
         self._text = _single_spaced(text) if header.delimiter == " " else text
         self._width = self._usual_width()
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sysmill.core.errors import BadInput
-from sysmill.core.inputs import Input, Job
+from sysmill.core.inputs import Input, Job, path_of
 from sysmill.core.kind import Converted, Piece
 from sysmill.flows import checks
 from sysmill.flows.logs import columns
@@ -57,7 +57,7 @@ def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
         )
         raise BadInput("empty", f"{cause}.")
 
-    group = _group(item.name, options.group_by, trace)
+    group = _group(path_of(item.name), options.group_by, trace)
     split, pieces = job.split_of(group), []
     zeros = pa.array(np.zeros(max(map(len, batches)), np.int32))
     constants = [

@@ -1,4 +1,4 @@
-"""Turn a table's cells into numbers, without guessing what `1,234` means."""
+"""Turn cells of text into numbers, without guessing what `1,234` means."""
 
 import bisect
 from collections.abc import Iterable
