@@ -100,3 +100,8 @@ def test_more_shards_than_open_files(tmp_path):
         assert batch["num_nodes"].tolist() == table.index["num_nodes"].to_pylist()
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_folder_whose_name_is_not_utf8_is_read(tmp_path):
+    rows = write_dataset(folder := tmp_path / os.fsdecode(b"caf\xe9"), program_graphs(3))
+    assert sysmill.open(folder).table("functions")[0]["feat"].tolist() == dense(rows[0])

@@ -70,7 +70,7 @@ def test_an_export_never_mixes_with_other_files_or_leaves_a_part(dataset, tmp_pa
     (tmp_path / "notes.txt").touch()
     arguments = "export", dataset.location, "functions", tmp_path, "--as"
     assert "not an empty folder" in support.sysmill(*arguments, "regraph", expect=2).stderr
-    assert "Use regraph or redis" in support.sysmill(*arguments, "m3", expect=2).stderr
+    assert "regraph or redis" in support.sysmill(*arguments, "m3", expect=2).stderr
     with pytest.raises(ValueError, match="Did you mean 'regraph'"):
         export(dataset, "functions", "ReGraph", tmp_path / "new")
     with pytest.raises(ValueError, match="no option 'folds'"):

@@ -5,7 +5,7 @@ import click
 from sysmill.cli.common import echo_json, json_option, printable, version_option
 from sysmill.reader import exports
 
-_LAYOUTS = ", ".join(f"{name} for {to.kinds[0]}" for name, to in exports.LAYOUTS.items())
+_LAYOUTS = ", ".join(exports.LAYOUTS)
 
 
 @click.command()

@@ -140,7 +140,7 @@ def checked_digest(shard: Shard) -> str:
 
 def map_file(path: Path) -> Bytes:
     """Map a file and close it. (Python's own `mmap` would keep a descriptor for each map.)"""
-    with pa.memory_map(os.fspath(path)) as file:
+    with pa.memory_map(os.fsencode(path)) as file:
         content = np.frombuffer(file.read_buffer(), np.uint8)
     content.flags.writeable = False
     return content
