@@ -91,6 +91,7 @@ def _refuse_leaks(config: Config, found: Mapping[str, FoundTable]) -> None:
             if shared := [item.name for item in others if item.files[0].real in held_out]:
                 # Entries serve as patterns only if both tables reach the inputs by one name.
                 alike = set(shared) <= {item.name for item in found[name].inputs}
+                alike &= not any(entry.startswith("generator://") for entry in table.inputs)
                 patterns = [
                     p if "/" in p.rstrip("/") else f"./{p}"
                     for p in (table.inputs if alike else shared)

@@ -1,9 +1,11 @@
 """`sysmill build`."""
 
 import contextlib
+import functools
 import gc
 import os
 import signal
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +22,7 @@ from sysmill.pipelines.inputs import Resolver
 from sysmill.pipelines.planner import Work, plan_work
 from sysmill.pipelines.runners import Runner
 from sysmill.store.commit import Result
+from sysmill.store.listing import Alias
 from sysmill.store.manifest import read_manifest
 from sysmill.store.runs import new_run_id
 from sysmill.store.storage import open_storage
@@ -82,7 +85,8 @@ def run_build(file: str, workers: int | None, log_format: str, beam_options: lis
     run = new_run_id()
     log = open_log(log_format, run)
     try:
-        with _stop_on_signals(), contextlib.closing(log):
+        with _stop_on_signals(), contextlib.closing(log), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: log.say("WARNING", "warning", str(message))
             config, runner = load_config(file), Runner.parse(beam_options)
             workers = workers or _usable_cpus()
             result = build_dataset(config, run, runner, workers, _resolver(config), log)
@@ -146,7 +150,20 @@ def _echo_work(work: Work, as_json: bool) -> None:
 
 
 def _resolver(config: Config) -> Resolver:
-    return lambda entry: [entry]
+    def resolve(entry: str) -> list[str | Alias]:
+        if not entry.lower().startswith(("benchmark://", "generator://")):
+            return [entry]
+        from sysmill.catalog import inputs
+
+        return [inputs.resolve(datasets(), entry, _usable_cpus())]
+
+    @functools.cache
+    def datasets() -> Any:
+        from sysmill.catalog import load
+
+        return load(config.file)
+
+    return resolve
 
 
 def _usable_cpus() -> int:

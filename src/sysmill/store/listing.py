@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -26,6 +26,10 @@ class Alias(NamedTuple):
     location: str
     below: str = ""
     """For a file, its path within its dataset."""
+    rename: Callable[[File], File | None] | None = None
+    """For a folder, gives each file found its final name, or None to pass it over."""
+    typed: str = ""
+    """The `inputs` entry, for messages, if it is not `name`."""
 
 
 class Listing:
@@ -51,8 +55,12 @@ class Listing:
         for entry in entries:
             self._excluded = 0
             files = list(self._reach(entry))
+            if isinstance(entry, Alias) and entry.rename:
+                renamed = filter(None, map(entry.rename, files))
+                files = [f for f in renamed if not self._is_excluded(f.name, f.location)]
             if not files:
-                raise self._matches_nothing(entry if isinstance(entry, str) else entry.name)
+                typed = entry if isinstance(entry, str) else entry.typed or entry.name
+                raise self._matches_nothing(typed)
             for file in files:
                 by_name.setdefault(file.name, file)
         self.files = [by_name[name] for name in sorted(by_name)]
@@ -182,7 +190,7 @@ class _Pattern:
     def fits(self, name: str, location: str) -> bool:
         path = location if self._is_absolute else name
         path = path if self.is_anchored else path.rpartition("/")[2]
-        return path == self._text or _fits(self._parts, path.split("/"))
+        return path == self._text or glob_fits(self._parts, path.split("/"))
 
 
 def _likeness(item: Input) -> int:
@@ -191,13 +199,13 @@ def _likeness(item: Input) -> int:
     return len(list(takewhile(bool, map(str.__eq__, found, real))))
 
 
-def _fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
+def glob_fits(pattern: Sequence[str], path: Sequence[str]) -> bool:
     """Tell whether a glob matches a path, or a folder above it."""
     if not pattern:
         return True
     if pattern[0] == "**":
-        return any(_fits(pattern[1:], path[skip:]) for skip in range(len(path)))
-    return bool(path) and fnmatchcase(path[0], pattern[0]) and _fits(pattern[1:], path[1:])
+        return any(glob_fits(pattern[1:], path[skip:]) for skip in range(len(path)))
+    return bool(path) and fnmatchcase(path[0], pattern[0]) and glob_fits(pattern[1:], path[1:])
 
 
 def _file(node: Node, name: str, below: str, in_folder: bool) -> File:
