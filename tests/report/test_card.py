@@ -6,7 +6,8 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
-from tests.support import files, require_program, sysmill
+from tests.launch.environments import Environment
+from tests.support import files, sysmill
 
 import sysmill as library
 
@@ -32,8 +33,14 @@ def test_the_example_in_the_card_runs(card):
     subprocess.run([sys.executable, "-c", code + "assert len(batch['row'])"], cwd=card, check=True)
 
 
-def test_mlcroissant_validates_the_metadata_and_loads_the_index(out, card):
-    command = [require_program("mlcroissant"), "load", "--jsonld", card / "croissant.json"]
+@pytest.fixture(scope="module")
+def croissant(tmp_path_factory):
+    """Apart from ours, because it brings pandas, which Beam and Arrow would then load each time."""
+    return Environment(tmp_path_factory.mktemp("croissant")).install("mlcroissant==1.1.1")
+
+
+def test_mlcroissant_validates_the_metadata_and_loads_the_index(out, card, croissant):
+    command = [croissant.bin / "mlcroissant", "load", "--jsonld", card / "croissant.json"]
     command += ["--record_set", "index", "--num_records", "1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0 and "not standard" not in done.stderr, done.stderr
