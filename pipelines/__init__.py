@@ -1,17 +1,13 @@
 """The Beam graph of a build, and how it is planned and run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from sysmill.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sysmill.pipelines.graph import BuildDataset
 
 __all__ = ["BuildDataset"]
 
-
-def __getattr__(name: str) -> Any:
-    # Planning lives here too, and must not pay for importing Beam.
-    if name == "BuildDataset":
-        from sysmill.pipelines.graph import BuildDataset
-
-        return BuildDataset
-    raise AttributeError(name)
+# Planning lives here too, and must not pay for importing Beam.
+__getattr__ = lazy_names(__name__, {"BuildDataset": "graph"})

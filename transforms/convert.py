@@ -37,7 +37,7 @@ class ConvertInputs(beam.PTransform):
         self._spec = spec_of(kind(check_options(kind.options_type, options, name), os.getcwd()))
         self._limits = check_options(Limits, limits or {}, f"{name}: limits").plain()
 
-    def expand(self, paths: PCollection) -> tuple[PCollection, PCollection]:
+    def expand(self, paths: PCollection) -> Any:  # Beam warns of a tuple in this annotation
         convert = beam.FlatMap(_convert, self._spec, self._limits).with_output_types(Any)
         converted = (
             paths

@@ -36,7 +36,7 @@ def test_the_example_in_the_card_runs(card):
 @pytest.fixture(scope="module")
 def croissant(tmp_path_factory):
     """Apart from ours, because it brings pandas, which Beam and Arrow would then load each time."""
-    return Environment(tmp_path_factory.mktemp("croissant")).install("mlcroissant==1.1.1")
+    return Environment(tmp_path_factory.mktemp("croissant")).install("mlcroissant==1.1.1", "pyarrow")
 
 
 def test_mlcroissant_validates_the_metadata_and_loads_the_index(out, card, croissant):
