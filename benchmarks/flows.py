@@ -113,7 +113,7 @@ def path_rows(work, m3):
         order = np.random.default_rng(0).integers(len(peer), size=256)
         cached = rate(lambda: len(m3.my_collate([peer[index] for index in order])[2]))
         per_mb = len(peer) / megabytes(originals.glob("*/feat_*.npz"))
-    for n_folders, n_samples in [(600, 20), (1800, 1)]:
+    for n_folders, n_samples in [(600, 20), (6000, 1)]:
         inputs = link_copies(originals, work / f"sims{n_samples}", n_folders, n_samples)
         run = build_table(work / f"paths{n_samples}", "flow-paths", [inputs])
         ours = n_folders * n_samples / run.seconds
