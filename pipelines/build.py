@@ -10,7 +10,7 @@ from sysmill.pipelines.job import run_job, watch_receipts
 from sysmill.pipelines.planner import Work, plan_work
 from sysmill.pipelines.runners import THREADS_PER_WORKER, Runner, new_pipeline
 from sysmill.store.commit import Result, publish
-from sysmill.store.plan import run_path, write_plan
+from sysmill.store.plan import run_path, unit_paths, write_plan
 from sysmill.store.receipts import write_receipt
 from sysmill.store.runs import abandon, give_way_to_gc, hold_output
 from sysmill.store.storage import Storage, in_parallel, open_storage
@@ -72,4 +72,5 @@ def _run(storage: Storage, work: Work, runner: Runner, workers: int, progress: P
     result: Result | None = storage.read_json(run_path(run, "result.json"))
     if not result:
         raise fault or Fault("the job ended without a result. The runner's log says why.")
+    storage.delete(unit_paths(storage, run))  # they name every input, and would pile up
     return result
