@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 from collections import Counter
 
 import numpy as np
@@ -20,10 +19,8 @@ pytestmark = pytest.mark.xdist_group("examples")
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """The demo, with shares that give `val` and `test` several functions to tell apart."""
-    folder = shutil.copytree(support.DEMO, tmp_path_factory.mktemp("examples") / "demo")
-    tables = tomllib.loads((folder / "mill.toml").read_text())["tables"]
-    support.build(folder, tables, splits={"train": 0.6, "val": 0.2, "test": 0.2})
+    folder = tmp_path_factory.mktemp("examples") / "demo"
+    support.sysmill("demo", folder)
     return folder
 
 
