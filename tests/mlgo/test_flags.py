@@ -19,6 +19,20 @@ def test_what_ir_does_not_need_is_dropped():
     )
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "-fmodule-output=CMakeFiles/m.dir/m.pcm -fmodule-file=m=CMakeFiles/m.dir/m.pcm",
+        "-fprebuilt-module-path=/pcm -fmodule-map-file=/src/module.modulemap",
+        "-iprefix /usr/ -iwithprefix a/b -iwithprefixbefore a/b -iwithsysroot /include",
+        "-F/frameworks --embed-dir=/assets -ivfsoverlay /overlay.yaml",
+        "-mllvm -crash-diagnostics-dir=/crashes",
+    ],
+)
+def test_cpp_modules_and_rarer_search_paths_need_no_allow_flags(command):
+    assert flags(f"{command} -O2") == "-O2"
+
+
 def test_deleting_matches_whole_names_and_takes_only_a_real_value():
     command = "-fa -fab -fb one -fc=two -O2 -mllvm -y=1 -mllvm -yz"
     assert flags(command, delete_flags=["-fa", "-fb", "-fc", "-y"]) == "-fab -O2 -mllvm -yz"

@@ -22,7 +22,8 @@ _DROPPED = _any_of(
     # The preprocessor has already run.
     "-I* -D* -U* -isystem -iquote -idirafter -isysroot -include -include-pch -imacros -iframework "
     "-c-isystem -cxx-isystem -internal-isystem -internal-externc-isystem -internal-iframework "
-    "-resource-dir -fmodules-cache-path "
+    "-iprefix -iwithprefix -iwithprefixbefore -iwithsysroot -ivfsoverlay -F* --embed-dir "
+    "-resource-dir -fmodules-cache-path -fmodule-file -fmodule-map-file -fprebuilt-module-path "
     # So has the rest of the front end.
     "-main-file-name -dwarf-debug-flags -record-command-line --warning-suppression-mappings "
     "-f*-compilation-dir -f*-prefix-map -fsanitize*-ignorelist "
@@ -30,12 +31,13 @@ _DROPPED = _any_of(
     "-dependency-file -MT -sys-header-deps -fdepfile-entry -split-dwarf-file -split-dwarf-output "
     "-opt-record-file -serialize-diagnostic-file -stack-usage-file -stats-file -ftime-trace "
     "-coverage-notes-file -coverage-data-file -object-file-name -fprofile-instrument-path -dumpdir "
+    "-fmodule-output "
     # What sysmill sets.
     "-o -x -fembed-bitcode -fthinlto-index"
 )
 _DROPPED_FOR_LLVM = _any_of(
     "-enable-ml-inliner -inliner-interactive-* -ml-advisor-size-increase-threshold "
-    "-regalloc-enable-*advisor -regalloc-*-interactive-channel-base"
+    "-regalloc-enable-*advisor -regalloc-*-interactive-channel-base -crash-diagnostics-dir"
 )
 _LOADS_CODE = _any_of("load load-pass-plugin plugin* add-plugin fplugin* fpass-plugin")
 _PROFILES = _any_of(
