@@ -236,6 +236,13 @@ def test_modules_are_named_by_their_path_and_grouped_by_its_end(tmp_path):
     assert names(tmp_path / "c/y.o/log") == [("y.o", "y.o")]
 
 
+def test_a_member_of_an_archive_is_grouped_with_its_other_objects(tmp_path):
+    for name in "x.o", "liba.a(x.o at 84)", "libb.a(x.o at 9120)", "thin.a(src/x.o at 8)":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.log").write_bytes(REAL_LOG)
+    assert [record.group for record in convert("mlgo-logs", tmp_path)] == ["x.o"] * 4
+
+
 def test_the_python_interface_imports_neither_tensorflow_nor_beam():
     code = "import sys; from sysmill.mlgo import Corpus, read_log; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
@@ -113,7 +114,7 @@ class TrajectoryKind(Kind[Options]):
         if max(len(log.names), rows * len(max(item.name, module, key=len).encode())) >> 30:
             cause = "the names of its contexts, or its own name for each, come to over 1 GiB"
             raise BadInput("too-large", f"byte 0: {cause}. Split the log.")
-        group = module if self.options.group_by == "module" else module.rpartition("/")[2]
+        group = module if self.options.group_by == "module" else _basename(module)
         split, encoded = job.split_of(group), encode(log, module, native_size, reward)
         sizes = None if native_size is None else np.full(rows, native_size, np.int64)
         columns = [
@@ -129,3 +130,13 @@ class TrajectoryKind(Kind[Options]):
         if self.options.vocab_buckets and job.schema is not None and split == "train":
             parts["_counts"] = log
         return Converted([Piece(split, parts)], {"steps": int(log.step_bounds[-1])})
+
+
+def _basename(module: str) -> str:
+    """Return a module's last component, or the member in lld's `libz.a(crc32.o at 1234)`.
+
+    That offset moves whenever an earlier member changes, and the source may be in other targets.
+    """
+    last = module.rpartition("/")[2]
+    member = re.fullmatch(r"(?:.*?\.a\()?(.+) at \d+\)", last)
+    return member[1] if member else last
