@@ -47,6 +47,16 @@ def test_a_link_to_the_database_or_its_folder_changes_no_name(project, tmp_path)
         assert [(m.name, code_of(m)) for m in Corpus(path)] == [(name, None) for name in OBJECTS]
 
 
+@pytest.mark.parametrize("build", ["build", "out"])  # listed before the link, and after it
+def test_a_source_folder_with_a_link_to_its_database_is_one_corpus(tmp_path, build):
+    (tmp_path / build).mkdir()
+    entry = {"directory": ".", "file": "../a.c", "command": "cc -c ../a.c -o a.o"}
+    (tmp_path / build / "compile_commands.json").write_text(json.dumps([entry]))
+    (tmp_path / "compile_commands.json").symlink_to(f"{build}/compile_commands.json")
+    [reject] = Corpus(tmp_path).save(tmp_path / "saved", skip_bad=True)
+    assert (reject.input, reject.code) == (str(tmp_path / build / "a.o"), "missing-file")
+
+
 @pytest.mark.parametrize(
     "entry",
     [
@@ -64,6 +74,13 @@ def test_every_way_to_name_an_object_finds_it(project, tmp_path, entry):
     entries = [{"directory": str(tmp_path / "sub"), "file": "a.c", **entry}] * 2
     (tmp_path / "compile_commands.json").write_text(json.dumps(entries))
     assert [(m.name, code_of(m)) for m in Corpus(tmp_path)] == [("sub/a b.o", None)]
+
+
+def test_a_copied_build_is_told_that_its_database_has_the_old_paths(project, tmp_path):
+    shutil.copytree(project / "build", tmp_path / "copy")
+    with pytest.raises(BadInput, match="moved or copied") as caught:
+        Corpus(tmp_path / "copy")[0].bitcode()
+    assert caught.value.code == "bad-name"
 
 
 def test_a_saved_corpus_reads_back_the_same(project, tmp_path):

@@ -20,6 +20,11 @@ DESCRIPTION, DATABASE, LLD_SUFFIX = (
     ".3.import.bc",
 )
 
+_MOVED_REMEDY = (
+    f"Objects must be below the folder of {DATABASE}. If the build was moved or copied, "
+    "that file still has the old paths: correct them, or build again here."
+)
+
 Read = Callable[[File], Bytes]
 
 
@@ -60,7 +65,8 @@ def corpora(listing: Listing, module_filter: str | None, has_flags: bool) -> Ite
             )
         if linked:
             found[folder] = [_linked(listing, file) for file in linked]
-        for file in [f for f in files if _is_called(f, DATABASE) and not (found and f.in_folder)]:
+        databases = [f for f in files if _is_called(f, DATABASE) and not (found and f.in_folder)]
+        for file in _without_links_to_others(databases):
             found[file.name] = _compiled(listing, file)
         if not found:
             raise UsageError(
@@ -145,6 +151,15 @@ def _linked(listing: Listing, file: File) -> Input:
     return _module(listing, file, root, name, paths, Details(thinlto=True, command=["-cc1"]))
 
 
+def _without_links_to_others(files: list[File]) -> list[File]:
+    """Keep one name for each database: its own, if that is among them."""
+    chosen: dict[str, File] = {}
+    for file in files:
+        if file.real not in chosen or _real_folder(file) + DATABASE == file.real:
+            chosen[file.real] = file
+    return list(chosen.values())
+
+
 def _compiled(listing: Listing, file: File) -> list[Input]:
     # Editors want a link to the database in the source folder. The objects are beside its target.
     database = file._replace(location=file.real)
@@ -172,7 +187,8 @@ def _module(
     folder = anchor.name[: anchor.name.rfind("/") + 1]
     input_name = folder + _printable(paths[0])
     if name.startswith("/") or ".." in name.split("/"):
-        return rejected("bad-name", f"the module {name!r} is outside the corpus. Move it inside.")
+        remedy = _MOVED_REMEDY if shared.get("embedded") else "Move it inside."
+        return rejected("bad-name", f"the module {name!r} is outside the corpus. {remedy}")
     if (
         not name
         or name != _printable(name)
