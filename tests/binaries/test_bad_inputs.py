@@ -39,6 +39,12 @@ def test_what_is_no_binary_is_skipped(content):
     assert converted(content) == ([], {"skipped": 1})
 
 
+def test_an_archive_without_an_elf_object_is_skipped(tmp_path, samples):
+    run("llvm-ar-22", "rc", tmp_path / "a.lib", samples["pe-x86_64"][0].with_suffix(".o"), SAMPLE)
+    paths = tmp_path / "a.lib", samples["archive"][0]
+    assert [converted(path.read_bytes())[1]["skipped"] for path in paths] == [1, 0]
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_cut_file_is_truncated(samples, name):
     content = samples[name][0].read_bytes()

@@ -71,19 +71,26 @@ def load_linked(file: ElfFile) -> Image:
         image.table_address = got.address + 0x8000
     symbols = file.symbols(elf.SYMTAB)
     image.symbols = functions_of(symbols, symbols.value, file.arch)
-    code_size = sum(end - start for start, end in image.code)
-    # `strip --discard-all` leaves a table that lacks most functions.
-    sizes = dict(symbol[:2] for symbol in image.symbols)
-    has_locals = any(symbol.binding == LOCAL for symbol in image.symbols)
-    if not has_locals and sum(sizes.values()) < 0.9 * code_size:
+    if lacks_functions(image):
         frames = _frames(file, image)
         image.symbols += functions_of(dynamic, dynamic.value, file.arch) + frames
         if image.entry >= 0:
             image.symbols.append(Symbol(image.entry))
         image.complete = False
         most = 0.7 if file.sections else 0.2  # a segment of code may also hold much data
-        image.search_gaps = sum(frame.size for frame in frames) < most * code_size
+        image.search_gaps = sum(frame.size for frame in frames) < most * _code_size(image)
     return image
+
+
+def lacks_functions(image: Image) -> bool:
+    """Whether an image was stripped, if only of local symbols, as `strip --discard-all` does."""
+    if any(symbol.binding == LOCAL for symbol in image.symbols):
+        return False
+    return sum(dict(symbol[:2] for symbol in image.symbols).values()) < 0.9 * _code_size(image)
+
+
+def _code_size(image: Image) -> int:
+    return sum(end - start for start, end in image.code)
 
 
 def functions_of(table: SymbolTable, addresses: Integers, arch: str) -> list[Symbol]:

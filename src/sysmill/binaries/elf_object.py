@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sysmill.binaries import elf_file as elf
-from sysmill.binaries.elf import addresses_of, functions_of, producers
+from sysmill.binaries.elf import addresses_of, functions_of, lacks_functions, producers
 from sysmill.binaries.elf_file import ElfFile, Relocations
 from sysmill.binaries.image import (
     LINK_RESULT,
@@ -135,6 +135,7 @@ def load_object(file: ElfFile) -> Image:
         raise malformed(f"a symbol lies in section {symbols.section.max()}, which is missing")
     defined = symbols.value + starts[symbols.section]
     image.symbols = functions_of(symbols, defined, file.arch)
+    image.complete = not lacks_functions(image)
     numbers = np.arange(len(symbols))
     addresses = addresses_of(symbols, numbers, defined)
     slots = _BASE + got + file.word_size * numbers

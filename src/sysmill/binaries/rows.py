@@ -67,7 +67,9 @@ class _Conversion:
 
     def run(self, content: Bytes) -> Converted:
         pieces: list[Piece] = []
+        self._counts["skipped"] = 1  # an archive may hold no program at all, as a `.deb` does
         for member, image in containers.images(content):
+            self._counts["skipped"] = 0
             with containers.naming(member):
                 pieces += self._pieces(member, image)
         return Converted(pieces, dict(self._counts))
