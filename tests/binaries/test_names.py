@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from sysmill.binaries.image import Symbol
 from sysmill.binaries.labels import labels_of
-from sysmill.binaries.names import identity
-from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run
+from sysmill.binaries.names import identities, identity
+from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run, strip
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,11 @@ from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, l
         ("_ZNK1a1bEv.part.0", "a::b() const.part", "a::b"),
         ("_Z3maxIlET_S0_S0_", "int max<int>(int, int)", "max"),
         ("_ZN1AIiElsEi", "A<int>::operator<<(int)", "A::operator<<"),
+        ("_ZN1AltIiEEbT_", None, "A::operator<"),
+        ("_ZStltIciEbT_T0_", None, "std::operator<"),
+        ("_ZN1AlsIiEEbT_", None, "A::operator<<"),
+        ("_ZN4clap3Arg4long17h0123456789abcdefE", "clap::Arg::long", "clap::Arg::long"),
+        ("_ZN1a24f$u7b$$u7b$v.s$u7d$$u7d$17h0123456789abcdefE.llvm.7", "a::f{{v.s}}", "a::f"),
         ("_ZN1AclEv", "A::operator()()", "A::operator()"),
         ("_ZNK1AcvjEv", "A::operator unsigned int() const", "A::operator unsigned int"),
         ("_Znwm", "operator new(unsigned int)", "operator new"),
@@ -37,6 +43,29 @@ from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, l
 def test_a_symbol_has_the_same_name_and_group_in_every_build(symbol, name, group):
     found_name, found_group = identity(symbol)
     assert (found_name, found_group) == (name or found_name, group)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer", "group"),
+    [
+        ("_ZN1a11f$LT$u8$GT$", "_RINvC1a1fhE", "a::f"),
+        ("_ZN1a10V$LT$T$GT$4push", "_RNvMC1aINtC1a1VhE4push", "a::V::push"),
+        ("_ZN29_$LT$a..V$u20$as$u20$b..T$GT$1m", "_RNvXC1aNtC1a1VNtC1b1T1m", "b::T::m"),
+        ("_ZN1a1f28_$u7b$$u7b$closure$u7d$$u7d$", "_RNCNvC1a1f0", "a::f"),
+    ],
+)
+def test_both_manglings_of_a_rust_function_share_a_group(older, newer, group):
+    assert [identity(s)[1] for s in (f"{older}17h0123456789abcdefE", newer)] == [group, group]
+
+
+def test_a_rust_name_does_not_depend_on_its_unit_of_compilation():
+    symbol = Symbol(0, name="_ZN1m4main17h4009bc0cd8b193aaE", source="m.f19dcfa532266295-cgu.1")
+    assert identities([symbol]) == [("m::main", "m::main")]
+
+
+@pytest.mark.parametrize("symbol", ["_f", "_f@8", "@f@8"])
+def test_a_calling_convention_of_windows_is_no_part_of_the_name(symbol):
+    assert identities([Symbol(0, name=symbol)], "_") == [("f", "f")]
 
 
 def test_aliases_are_one_function_and_static_twins_are_two(tmp_path):
@@ -61,6 +90,16 @@ def test_aliases_are_one_function_and_static_twins_are_two(tmp_path):
     assert found["helper@two.c#2"].group == "helper"
 
 
+@pytest.mark.parametrize("target", ["x86_64", "arm_32 thumb", "arm_64"])
+def test_an_object_without_local_symbols_keeps_its_static_functions(tmp_path, target):
+    (tmp_path / "a.c").write_text(
+        "static int g(int x) { return x < 2 ? 1 : x * g(x - 1); } int f(int x) { return g(x); }"
+    )
+    compile_object(tmp_path / "a.c", tmp_path / "a.o", TARGETS[target])
+    whole, bare = graphs(tmp_path / "a.o"), graphs(strip(tmp_path / "a.o", "--strip-unneeded"))
+    assert set(bare) == {"f", f"sub_{whole['g@a.c'].graph_hash:016x}"}
+
+
 def test_start_up_code_is_no_row(tmp_path):
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     run("gcc", tmp_path / "a.c", "-o", tmp_path / "a")
@@ -81,6 +120,19 @@ def test_start_up_code_is_no_row(tmp_path):
 def test_published_naming_schemes_give_labels(path, expected):
     labels = labels_of(path, None, lambda: ("", ""))
     assert [labels[name] for name in ("package", "binary", "compiler", "opt")] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("producer", "comment", "compiler"),
+    [
+        ("GNU AS 2.40", "GCC: (Debian 12.2.0-14) 12.2.0", "gcc-12.2.0"),
+        ("", "GCC: (Debian 12.2.0-14) 12.2.0\0rustc version 1.95.0 (598)", "rustc-1.95.0"),
+        ("Go cmd/compile go1.22.1; -shared regabi", "", "unknown"),
+    ],
+)
+def test_other_tools_are_not_taken_for_gcc(producer, comment, compiler):
+    labels = labels_of("a", None, lambda: (producer, comment))
+    assert (labels["compiler"], labels["opt"]) == (compiler, "unknown")
 
 
 def test_a_pattern_comes_before_a_naming_scheme():

@@ -20,9 +20,11 @@ _CONVENTIONS = [
     )
 ]
 _VERSION = r"(\d+(?:\.\d+)*)"
+# GCC is last, since the others' output holds its start-up files.
 _COMPILERS = (
+    ("rustc", re.compile(rf"rustc version {_VERSION}")),
     ("clang", re.compile(rf"clang version {_VERSION}")),
-    ("gcc", re.compile(rf"(?:^GNU \S+|GCC: \([^\0]*?\)) {_VERSION}")),
+    ("gcc", re.compile(rf"(?:^GNU (?!AS )\S+|GCC: \([^\0]*?\)) {_VERSION}")),
 )
 
 
@@ -48,6 +50,8 @@ def _compiler_in(text: str) -> dict[str, str]:
 
 
 def _level_in(producer: str) -> dict[str, str]:
+    if producer.startswith("Go "):  # which lists flags, and optimises without a `-O`
+        return {}
     flags = [word for word in producer.split() if re.match(r"-[A-Za-z]", word)]
     levels = [flag[1:] for flag in flags if flag.startswith("-O")] or ["O0"]
     return {"opt": "O1" if levels[-1] == "O" else levels[-1]} if flags else {}

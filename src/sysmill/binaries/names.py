@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pycxxfilt
 
+from sysmill.binaries import rust
 from sysmill.binaries.image import Symbol
 
 _RUNTIME = re.compile(
@@ -35,9 +36,9 @@ _CLONE = re.compile(
 _LONG = re.compile(r"\b(?:long long|long(?! double)|__int64)\b")
 _LONG_LITERAL = re.compile(r"(?<=\d)(u?)l{1,2}\b")
 _GROUP_END = re.compile(r"[.@#]")
-_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _PARTS = re.compile(
-    r"\(anonymous namespace\)|\boperator(?:\(\)|\[\]| (?:new|delete)(?:\[\])?|<=>|<<=?|>>=?|->\*?"
+    r"\(anonymous namespace\)|\boperator(?:\(\)|\[\]| (?:new|delete)(?:\[\])?|<=>|>>=?|->\*?"
+    r"|<<=?(?=[(<\[])(?!\(anonymous)"  # `operator<<int>` is a template of `operator<`
     r"|[<>]=?| )|\[abi:\w+\]|->|[<>() ]|(?:(?!\boperator\b|\[abi:|->)[^<>() ])+|."
 )
 _NOISE = re.compile(
@@ -72,9 +73,12 @@ def identities(symbols: Iterable[Symbol], prefix: str = "") -> list[Identity]:
     seen: Counter[str] = Counter()
     result = []
     for symbol in symbols:
-        name, group = identity(symbol.name.removeprefix(prefix) or symbol.name)
+        # A `__fastcall` function has `@` in place of the prefix.
+        bare = symbol.name[1:] if prefix and symbol.name.startswith((prefix, "@")) else ""
+        name, group = identity(bare or symbol.name)
         if name:
-            name = f"{name}@{symbol.source}" if symbol.source else name
+            if symbol.source and not rust.is_symbol(bare or symbol.name):
+                name = f"{name}@{symbol.source}"
             seen[name] += 1
             name = f"{name}#{seen[name]}" if seen[name] > 1 else name
         result.append(Identity(name, group))
@@ -93,11 +97,15 @@ def identity(symbol: str) -> tuple[str, str]:
         return symbol, symbol
     name = symbol if symbol.startswith("?") else symbol[:1] + symbol[1:].partition("@")[0]
     name = _CLONE.sub("", name) or name
+    is_rust = rust.is_symbol(name)
     # Rust's older symbols hold dots of their own, before the `E` that closes them.
-    dot = name.find(".", name.rfind("E") if ".." in name else 0)
+    dot = name.find(".", name.rfind("E") if is_rust and name.startswith("_Z") else 0)
     mangled, suffix = (name[:dot], name[dot:]) if dot > 0 else (name, "")
     if name.startswith(("_Z", "_R", "?")) and (text := _demangle(mangled)):
-        text = _RUST_HASH.sub("", _LONG_LITERAL.sub(r"\1", _LONG.sub("int", text)))
+        if is_rust:
+            text = rust.readable(text)
+            return text + suffix, rust.group_of(text) or text
+        text = _LONG_LITERAL.sub(r"\1", _LONG.sub("int", text))
         return text + suffix, _without_types(text) or text
     return name, name[:1] + _GROUP_END.split(name[1:], maxsplit=1)[0]
 
