@@ -28,6 +28,12 @@ SAVED = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
     "title": "Flow size and fct by run\nsep=,\n,,,,\n" + CLEAN,
     "comments": "#" + CLEAN.replace("\nb", "\n# from, the, second, run, on\n#skipped\nb"),
+    "dated title": "Flow size vs FCT\nRun of 2024-01-02\n" + CLEAN,
+    "title as wide as a row": "Flow size vs FCT today\n# " + CLEAN.replace(",", ", "),
+    "comment that names columns": CLEAN.replace("fct\n", "fct\n# size and fct of 3 flows\n"),
+    "old header as a comment": CLEAN.replace("fct\n", "fct\n# note,flow,src,fct,size\n"),
+    "numpy.savetxt": "# " + CLEAN.replace(",", " "),
+    "units in the header": CLEAN.replace("size,fct", "Size (bytes),FCT [ns]"),
     "rows end in a delimiter": CLEAN.replace("\n", ",\n").replace("fct,", "fct"),
     "header ends in a delimiter": CLEAN.replace("fct", "fct,"),
     "newlines in a cell": CLEAN.replace("a,", '"one,\n' + "two\n" * 30 + '",'),
@@ -63,6 +69,10 @@ def test_a_table_as_people_save_it_gives_the_clean_rows(tmp_path, monkeypatch, n
         (CLEAN[:-7], "line 4: it has 4 cells"),
         (CLEAN.replace("note", "FCT"), "names fct twice"),
         (CLEAN + "Total,,,1001564,1333.625\n", "line 5: this row sums up"),
+        (CLEAN + ",,Total,1001564,1333.625\n", "line 5: this row sums up"),
+        (CLEAN + "Avg (3 flows),,,333855,444.5\n", "line 5: this row sums up"),
+        ("size,fct_us,fct_ms\n1,1000,1\n", "names fct twice"),
+        ("fct size a b\n# size vs fct now\n1 2 3 4\n", "line 1: this or line 2 may be the header"),
         (CLEAN + CLEAN, "line 5: flow must be a number"),
         (CLEAN.replace("b,", "#2,"), "line 3: this may be a flow or a comment"),
         (CLEAN.replace("3.125", '"3.125'), "line 3: a quote is never closed"),
@@ -79,6 +89,23 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_line(tmp_path, text, words
 
 def test_the_decimal_option_settles_the_doubt(tmp_path):
     assert rows(tmp_path, "size;fct\n64;1,500\n", decimal=",") == [(0, None, 64, 1.5)]
+
+
+def test_a_unit_in_the_header_scales_its_own_column(tmp_path):
+    (tmp_path / "log").write_text(
+        "size,start,FCT (\xb5s),ideal_ns,starts\n10,2,6,3000,9\n", "utf-8"
+    )
+    [flow] = convert("flow-logs", tmp_path / "log", time_unit="ms")
+    assert flow[6:] == (10, 2e6, 6000, 3000, 2)
+
+
+def test_a_note_about_size_beside_the_logs_is_skipped_but_a_table_is_not(tmp_path):
+    (tmp_path / "log").write_text(CLEAN)
+    (tmp_path / "README.md").write_text("# Flow size study\n\nThese runs vary the load.\n")
+    assert len(convert("flow-logs", tmp_path)) == len(ROWS)
+    (tmp_path / "other").write_text("size duration\n10 20\n")
+    with pytest.raises(BadInput, match="names neither fct nor slowdown"):
+        convert("flow-logs", tmp_path)
 
 
 def test_columns_are_renamed_and_times_scaled(tmp_path):

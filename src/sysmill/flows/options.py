@@ -102,7 +102,7 @@ class LogOptions(KindOptions, frozen=True):
     columns: dict[CsvColumn, Annotated[str, Field(min_length=1)]] = Field(default={})
     """For CSV, the header's own names for columns, as in `{size = "flowsize"}`."""
     time_unit: Literal["s", "ms", "us", "ns", "ps", "fs"] = "ns"
-    """For CSV, the unit of `start`, `fct` and `ideal`."""
+    """For CSV, the unit of `start`, `fct` and `ideal`, unless the header gives one."""
     decimal: Literal[".", ","] | None = None
     """For CSV, the decimal mark. It is needed only where the numbers do not show it."""
     link_rate: Rate | None = None

@@ -22,13 +22,14 @@ from sysmill.flows.logs.csv_header import Header, require_header, split_cells
 from sysmill.flows.options import LogOptions
 
 _HOSTS, _WHOLE, _TIMES = ("src", "dst"), ("flow", "dport", "size"), ("start", "fct", "ideal")
-_SUMMARY_ROW = r"(?i)^(grand |sub)?(totals?|sum|mean|average|median):?$"
+_SUMMARY_ROW = r"(?i)^(grand |sub)?(totals?|sum|mean|average|avg|median)( \(.*\))?:?$"
 
 
 def parse(head: bytes, blocks: Iterable[Lines], options: LogOptions) -> Iterator[Chunk]:
     """Return the rows below the header. Blank rows and `#` comments are passed over."""
     header = require_header(head, options.columns)
     mark: str | None = options.decimal
+    units = header.time_units()
     for lines in _whole_rows(_below(header, blocks)):
         cells, place = _Rows(lines, header).read()
         columns = {name: cells.pop(name) for name in _HOSTS if name in cells}
@@ -37,7 +38,8 @@ def parse(head: bytes, blocks: Iterable[Lines], options: LogOptions) -> Iterator
             read = whole_numbers if name in _WHOLE else real_numbers
             numbers = read(column, mark or ".", name, place)
             if name in _TIMES:
-                name, numbers = f"{name}_ns", pc.multiply(numbers, NS_PER_UNIT[options.time_unit])
+                unit = units.get(name, options.time_unit)
+                name, numbers = f"{name}_ns", pc.multiply(numbers, NS_PER_UNIT[unit])
             columns[name] = numbers
         yield Chunk(columns, place)
 
@@ -102,9 +104,10 @@ class _Rows:
         _refuse(
             marked, place, "this may be a flow or a comment. Remove the #, or add a space to it"
         )
-        if pc.any(pc.greater_equal(cells["0"], "A")).as_py():
-            summary = pc.match_substring_regex(cells["0"], _SUMMARY_ROW)
-            _refuse(summary, place, "this row sums up the others, and is no flow. Delete it")
+        for labels in cells.values() if cells["0"].null_count else [cells["0"]]:
+            if pc.any(pc.greater_equal(labels, "A")).as_py():
+                summary = pc.match_substring_regex(labels, _SUMMARY_ROW)
+                _refuse(summary, place, "this row sums up the others, and is no flow. Delete it")
         for at in (used[name] for name in _HOSTS if name in used and not self._text.isascii()):
             garbled = pc.match_substring(cells[at], "\ufffd")
             _refuse(garbled, place, "a host's name is not UTF-8. Save the file as UTF-8")

@@ -68,7 +68,8 @@ class LogFile:
             yield "csv"
         if self._options.format in ("auto", "htsim") and htsim.mentions_flows(self._blocks()):
             yield "htsim"
-        if header:  # last, since any program may print the word `size`
+        # Last, since any program may print the word `size`, and any note may start with it.
+        if header and (header.delimiter != " " or csv_header.has_rows(self.head, header)):
             yield "csv"
 
     def _first_line(self) -> bytes:
