@@ -85,6 +85,13 @@ def test_the_output_is_no_folder_that_exists(tmp_path):
     assert os.listdir(tmp_path / "out") == ["run.csv"]
 
 
+def test_an_input_whose_name_is_not_utf8_is_excluded_as_announced(tmp_path):
+    put(tmp_path / "runs/a.csv", CSV)
+    put(tmp_path / os.fsdecode(b"runs/caf\xe9.csv"), CSV)
+    assert "excluded runs/caf" in sysmill("init", "runs", cwd=tmp_path).stderr
+    assert built(tmp_path / "mill.toml") == {"flows": 2}
+
+
 def test_a_configuration_is_never_overwritten(tmp_path):
     put(tmp_path / "mill.toml", "mine")
     assert "never overwritten" in sysmill("init", DEMO, cwd=tmp_path, expect=2).stderr

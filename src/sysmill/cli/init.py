@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from sysmill.cli.common import echo_columns, printable
 from sysmill.core.errors import UsageError
+from sysmill.core.inputs import as_utf8
 from sysmill.core.registry import KINDS, kind_class
 from sysmill.pipelines.config import TopLevel
 from sysmill.report.survey import Proposal, survey
@@ -80,7 +81,7 @@ def _notes(table: Proposal) -> Iterator[str]:
     if table.obstacle:
         yield f"commented out, because {table.obstacle}"
     for reject in table.left_out[:MOST_NAMED]:
-        yield f"excluded {reject.input}: {reject.message} [{reject.code}]"
+        yield f"excluded {as_utf8(reject.input)}: {reject.message} [{reject.code}]"
     if len(table.left_out) > MOST_NAMED:
         yield f"excluded {len(table.left_out) - MOST_NAMED} more inputs that would be rejected."
 

@@ -177,7 +177,8 @@ class _Surveyor:
                     done.add(item.name)
                     outcome = convert_input(spec_of(kind), item, _LIMITS.plain())
                     if isinstance(outcome, Reject):
-                        trial.rejects.append(outcome)
+                        # A reject escapes a name that is not UTF-8, which `exclude` would miss.
+                        trial.rejects.append(outcome._replace(input=item.name))
                     else:
                         trial.has_rows |= bool(outcome.pieces)
             if trial.has_rows and not trial.rejects:
