@@ -49,7 +49,11 @@ def test_training_follows_the_epoch_and_validation_does_not(dataset):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("limit", [{}, {"max_steps": 12, "val_check_interval": 2}], ids=str)
+@pytest.mark.parametrize(
+    "limit",
+    [{}, {"max_steps": 12, "val_check_interval": 2}, {"reload_dataloaders_every_n_epochs": 1}],
+    ids=str,
+)
 def test_a_run_resumes_from_every_checkpoint(dataset, tmp_path, when, limit):
     saver = ModelCheckpoint(
         tmp_path, "{step}", save_top_k=-1, auto_insert_metric_name=False, **when
@@ -72,6 +76,19 @@ def test_a_run_that_max_steps_stopped_finishes_its_epoch(dataset, tmp_path, step
     for name in ("automatic.ckpt", "late"):
         resumed = fit(module(dataset.location), tmp_path / name, **limit).lightning_module.seen
         assert resumed == epochs(dataset, 50)[steps:], name
+
+
+@pytest.mark.parametrize("steps", [4, 6])
+@pytest.mark.parametrize("limit", [{}, {"max_steps": 12}], ids=str)
+def test_a_model_that_asks_early_for_the_number_of_steps_resumes(dataset, tmp_path, steps, limit):
+    class Scheduled(Witness):
+        def configure_optimizers(self):
+            assert self.trainer.estimated_stepping_batches == 12  # as for OneCycleLR
+            return super().configure_optimizers()
+
+    fit(module(dataset.location), max_steps=steps).save_checkpoint(tmp_path / "stopped")
+    resumed = fit(module(dataset.location), tmp_path / "stopped", Scheduled(), **limit)
+    assert resumed.lightning_module.seen == epochs(dataset, 50)[steps:]
 
 
 def test_a_batch_that_was_not_finished_comes_again(dataset, tmp_path):

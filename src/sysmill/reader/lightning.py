@@ -86,8 +86,6 @@ class DataModule(_Base):
             self._move_to(self.trainer.strategy.broadcast(self.dataset.version))
 
     def train_dataloader(self) -> Any:
-        if self._restored and self._running == "fit":
-            _correct_progress(self.trainer.fit_loop)
         return _TrainLoader(self)
 
     def val_dataloader(self) -> Batches:
@@ -105,6 +103,11 @@ class DataModule(_Base):
             return
         self._place, self._restored = dict(state_dict), dict(state_dict)
         del self._place["location"], self._place["version"]
+        # The trainer restores its loops next, and after that calls no hook of a data module for
+        # certain: `estimated_stepping_batches` has it ask for the loader before.
+        checkpoint = self.trainer._checkpoint_connector._loaded_checkpoint if self._running else {}
+        if "loops" in checkpoint:
+            _correct_progress(checkpoint["loops"]["fit_loop"])
         if self.version is None and state_dict["location"] == self.dataset.location:
             self._move_to(state_dict["version"])
 
@@ -212,18 +215,18 @@ class _TrainLoader:
         return
 
 
-def _correct_progress(fit_loop: Any) -> None:
+def _correct_progress(fit_loop: dict[str, Any]) -> None:
     """Mend the two ways in which Lightning miscounts after a checkpoint between epochs."""
-    batches, epochs = fit_loop.epoch_loop.batch_progress, fit_loop.epoch_progress
-    if epochs.current.processed != epochs.current.started or not batches.current.ready:
+    batches, epochs = fit_loop["epoch_loop.batch_progress"], fit_loop["epoch_progress"]
+    current, total = epochs["current"], epochs["total"]
+    if current["processed"] != current["started"] or not batches["current"]["ready"]:
         return
-    if batches.is_last_batch:
+    if batches["is_last_batch"]:
         # With `max_steps` it would carry the finished batches over, and skip the next epoch.
-        batches.reset_on_run()
+        batches |= {"current": dict.fromkeys(batches["current"], 0), "is_last_batch": False}
     else:
         # It counts as finished an epoch that `max_steps`, `max_time` or `should_stop` cut short.
-        epochs.current.processed -= 1
-        epochs.total.processed -= 1
-        fit_loop.restarting = True
-    for count in (epochs.current, epochs.total):
-        count.completed = count.processed
+        current["processed"] -= 1
+        total["processed"] -= 1
+    for count in (current, total):
+        count["completed"] = count["processed"]
