@@ -165,3 +165,10 @@ for adapter in ("to_torch", "to_dgl", "to_tf"):
 """
     printed = subprocess.check_output([sys.executable, "-c", script, dataset.location], text=True)
     assert printed.split() == ["'sysmill[torch]'", "'sysmill[dgl]'", "'sysmill[tensorflow]'"]
+
+
+@pytest.mark.parametrize("several", [("train", "val"), ["train", "val"]])
+def test_several_splits_are_an_error_that_shows_the_filter(dataset, table, rows, several):
+    with pytest.raises(sysmill.UsageError, match=r"\.where\(split="):
+        dataset.table("functions", split=several)
+    assert len(table.where(split=several)) == sum(row["split"] != "test" for row in rows)

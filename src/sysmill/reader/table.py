@@ -182,6 +182,9 @@ def open_table(
     """Do what `Dataset.table` says."""
     if (kind := dataset.kind(name)) not in KINDS:
         raise UsageError(f"table {name!r}: {unknown('kind', kind, KINDS)} Upgrade sysmill.")
+    if not isinstance(split, str | None):
+        remedy = 'Give one name, or open every row and use .where(split=["train", "val"]).'
+        raise UsageError(f"table {name!r}: split={split!r} is not a name. {remedy}")
     stored, label = dataset.stored(name, split), repr(name)
     rows: Rows | int = sum(n for s, n in dataset.splits(name).items() if split in (s, None))
     if split is not None:
