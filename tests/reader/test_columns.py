@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import os
 from pathlib import Path
 
@@ -61,6 +62,23 @@ def test_a_cut_copy_in_the_cache_is_made_again(tmp_path):
     (cached,) = (tmp_path / "cache/columns").iterdir()
     os.truncate(cached, 100)
     np.testing.assert_array_equal(Columns(files(), SPECS).take(rows)["pairs"], before)
+
+
+def test_a_copy_in_the_cache_is_kept_unless_it_points_outside_itself(tmp_path):
+    files, rows = write_part(tmp_path, [30]), np.arange(30)
+    before = Columns(files(), SPECS).take(rows)["pairs"]
+    (cached,) = (tmp_path / "cache/columns").iterdir()
+    whole = np.fromfile(cached, np.int64)
+    with cached.open("rb") as first:
+        Columns(files(), SPECS).take(rows)
+        assert os.path.samestat(os.fstat(first.fileno()), cached.stat())
+    footer, offsets = range(-9, 0), range(whole[-2] // 8, whole[-2] // 8 + 31)
+    for word, value in itertools.product([*footer, *offsets], [1 << 60, -(1 << 60)]):
+        changed = whole.copy()
+        changed[word] = value
+        changed.tofile(cached)
+        np.testing.assert_array_equal(Columns(files(), SPECS).take(rows)["pairs"], before)
+        assert cached.read_bytes() == whole.tobytes()
 
 
 def test_a_changed_file_never_enters_the_cache(tmp_path):

@@ -81,10 +81,31 @@ class Columns:
             with draft.open("wb") as sink:
                 self._decode(file, sink)
 
-        content = map_file(cached_file(path, _is_whole, write))
+        content = map_file(cached_file(path, lambda copy: self._is_whole(copy, shard.rows), write))
         self._maps.append(content)
-        positions = content[-8 * (2 * len(self._columns) + 1) : -8].view(np.int64)
-        return (content.ctypes.data + positions).tolist()
+        return (content.ctypes.data + self._footer(content)[:-1]).tolist()
+
+    def _footer(self, content: Bytes) -> NDArray[np.int64]:
+        return content[-8 * (2 * len(self._columns) + 1) :].view(np.int64)
+
+    def _is_whole(self, path: Path, rows: int) -> bool:
+        """Whether every position and offset leads inside the file, since kernels follow them."""
+        content = map_file(path)
+        if len(content) % 8 or len(content) < 8 * (2 * len(self._columns) + 1):
+            return False
+        footer, end = self._footer(content).tolist(), 0
+        for column in self._columns.values():
+            values, bounds = footer[column.slot : column.slot + 2]
+            count = rows + 1 if column.varies else 1
+            if not end <= values <= bounds <= len(content) - 8 * count:
+                return False
+            end = bounds + 8 * count
+            offsets = content[bounds:end].view(np.int64)
+            size = (int(offsets[-1]) if column.varies else rows) * column.item_bytes
+            is_sorted = count == 1 or (offsets[:-1] <= offsets[1:]).all()
+            if offsets[0] or not is_sorted or size + -size % _ALIGNMENT != bounds - values:
+                return False
+        return footer[-1] == len(content)
 
     def _decode(self, file: int, sink: BinaryIO) -> None:
         parquet, positions = self._files.parquet(file), []
@@ -115,11 +136,6 @@ def _find(column: _Column, starts: NDArray[np.int64], within: Rows) -> tuple[Row
     bounds, sizes = np.empty((count, 2), np.int64), np.full(count, 16, np.int64)
     gather(starts[:, column.slot + 1] + 8 * within, sizes, bounds.reshape(-1).view(np.uint8))
     return values + bounds[:, 0] * column.item_bytes, bounds[:, 1] - bounds[:, 0]
-
-
-def _is_whole(path: Path) -> bool:
-    content = map_file(path)
-    return content[-8:].tobytes() == np.int64(len(content)).tobytes()
 
 
 def _flat_values(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
