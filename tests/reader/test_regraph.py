@@ -109,8 +109,9 @@ def foreign(tmp_path):
     return write
 
 
-def test_a_folder_that_dgl_wrote_opens(foreign, tmp_path):
-    graphs, dataset = foreign(), open_regraph(tmp_path)
+@pytest.mark.parametrize("formats", [["coo", "csr", "csc"], ["coo", "csr"], "coo"], ids=str)
+def test_a_folder_that_dgl_wrote_opens(foreign, tmp_path, formats):
+    graphs, dataset = foreign(lambda graph: graph.formats(formats)), open_regraph(tmp_path)
     assert dataset.splits("functions") == {"train": 4, "val": 2}
     for record, number in zip(dataset.table("functions"), [5, 0, 3, 2, 1, 4], strict=True):
         assert plain(record)["feat"] == graphs[number].ndata["feat"].tolist()

@@ -51,13 +51,12 @@ _TYPE_GRAPH = (
     + b"".join(_IDS + _words(len(ids), 8 * len(ids), *ids) for ids in ([0, 1], [0], [0]))
     + b"\0"
 )
-_OPENING = (
-    _words(0xDD589FBE35224ABF)
-    + _TYPE_GRAPH
-    + _words(1, 0xDD2E60F0F6B4A127, 0x100000001, 0x100000007)
-    + _TYPE_GRAPH
-    + _words(0xDD61FFD305DFF127)
+# Between these two stand the formats that DGL may convert the graph to, which do not change it.
+_SAVED_AS_COO = (
+    _words(0xDD589FBE35224ABF) + _TYPE_GRAPH + _words(1, 0xDD2E60F0F6B4A127, 0x100000001)
 )
+_BEFORE_NODES = _TYPE_GRAPH + _words(0xDD61FFD305DFF127)
+_OPENING = _SAVED_AS_COO + _words(0x100000007) + _BEFORE_NODES
 _NO_EDGE_IDS = _IDS + _words(0, 0)
 _CLOSING = _words(1) + _text("_N") + _words(1) + _text("_E")
 
@@ -221,7 +220,9 @@ class _Cursors:
 
 
 def _find_some(cursors: _Cursors, features: int) -> Places:
-    cursors.expect(_OPENING)
+    cursors.expect(_SAVED_AS_COO)
+    cursors.skip(8)
+    cursors.expect(_BEFORE_NODES)
     nodes = cursors.number()
     cursors.require(cursors.number() == nodes, "has two numbers of nodes")
     (edges, src), (targets, dst) = _ids(cursors), _ids(cursors)
