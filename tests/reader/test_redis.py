@@ -12,6 +12,7 @@ from tests.reader.graphs import plain, program_graphs, write_dataset
 import sysmill
 from sysmill.reader.exports import export
 from sysmill.reader.exports import redis as redis_export
+from sysmill.reader.redis import Server
 
 
 def free_port():
@@ -112,3 +113,9 @@ def test_a_wrong_address_is_one_line_without_the_password(dataset, url):
     with pytest.raises(sysmill.SysmillError, match=f"^{url}: ") as error:
         sysmill.open(url.replace("//", "//user:secret@"))
     assert "secret" not in str(error.value)
+
+
+def test_a_password_that_breaks_the_url_is_named_as_the_cause_and_not_shown():
+    with pytest.raises(sysmill.UsageError, match="In a password, write / as %2F") as caught:
+        Server("redis://:sec/ret@127.0.0.1:1/0")
+    assert "sec" not in str(caught.value)

@@ -73,7 +73,10 @@ class Server:
                 raise ValueError("the client would fall back on a default")
             self._client = self._library.Redis.from_url(url, socket_timeout=TIMEOUT_S)
         except (ValueError, TypeError):
-            raise UsageError(f"{self.name}: give a URL like redis://HOST:PORT/DB.") from None
+            remedy = "give a URL like redis://HOST:PORT/DB."
+            if "@" in url:
+                remedy += " In a password, write / as %2F, ? as %3F and # as %23."
+            raise UsageError(f"{self.name}: {remedy}") from None
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Any]:
