@@ -73,6 +73,10 @@ def test_a_table_as_people_save_it_gives_the_clean_rows(tmp_path, monkeypatch, n
         (CLEAN + "Avg (3 flows),,,333855,444.5\n", "line 5: this row sums up"),
         ("size,fct_us,fct_ms\n1,1000,1\n", "names fct twice"),
         ("fct size a b\n# size vs fct now\n1 2 3 4\n", "line 1: this or line 2 may be the header"),
+        (
+            CLEAN.replace("b,", '",').replace("c,", '",'),
+            "line 3: a quote joins the rows up to line 4",
+        ),
         (CLEAN + CLEAN, "line 5: flow must be a number"),
         (CLEAN.replace("b,", "#2,"), "line 3: this may be a flow or a comment"),
         (CLEAN.replace("3.125", '"3.125'), "line 3: a quote is never closed"),

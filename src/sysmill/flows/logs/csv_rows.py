@@ -83,6 +83,7 @@ class _Rows:
 
     def read(self) -> tuple[dict[str, pa.Array], Place]:
         """Return the trimmed cells of each known column, with null for the empty ones."""
+        self._refuse_swallowed_rows()
         used = {name: str(at) for name, (at,) in self._header.places.items()}
         surplus = [str(at) for at in range(len(self._header.cells), self._width)]
         table = self._split(sorted({"0", *used.values(), *surplus}))
@@ -112,6 +113,20 @@ class _Rows:
             garbled = pc.match_substring(cells[at], "\ufffd")
             _refuse(garbled, place, "a host's name is not UTF-8. Save the file as UTF-8")
         return {name: cells[at] for name, at in used.items()}, place
+
+    def _refuse_swallowed_rows(self) -> None:
+        """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""
+        lines = self._text.splitlines() if b'"' in self._text else []
+        if not any(line.count(b'"') % 2 for line in lines):
+            return
+        delimiter, start = self._header.delimiter.encode(), self._first
+        for end, _ in self._numbered():
+            spanned = lines[start - self._first : end - self._first + 1]
+            like_rows = [line.count(delimiter) >= self._width - 1 for line in spanned]
+            if sum(like_rows) > 1 or any(like_rows[1:-1]):
+                cause = f"a quote joins the rows up to line {end} into one cell"
+                raise BadInput("malformed", f"line {start}: {cause}. Remove the stray quotes.")
+            start = end + 1
 
     def _split(self, wanted: list[str]) -> pa.Table:
         try:
@@ -160,7 +175,7 @@ class _Rows:
         return BadInput("malformed", f"from line {self._first} on: the quotes do not pair up.")
 
     def _numbered(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row with its line number, which Arrow does not keep. Only for messages."""
+        """Yield each row with its line number, which Arrow does not keep. This is slow."""
         rows = csv.reader(io.StringIO(self._text.decode(), ""), delimiter=self._header.delimiter)
         with contextlib.suppress(csv.Error):
             for cells in rows:
