@@ -34,7 +34,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from tests.reader.graphs import publish, put_shard
 
 import sysmill
 from benchmarks.flows import draw_flows, hpcc_text
@@ -44,6 +43,7 @@ from sysmill.core.parts import ArrowPart, ParquetPart
 from sysmill.core.source import PACKAGE
 from sysmill.reader.exports import export
 from sysmill.store.storage import open_storage
+from tests.reader.graphs import publish, put_shard
 
 DEMO = PACKAGE / "demo" / "inputs"
 MILLION = 1_000_000

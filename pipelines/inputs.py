@@ -93,7 +93,7 @@ def _refuse_leaks(config: Config, found: Mapping[str, FoundTable]) -> None:
                 alike = set(shared) <= {item.name for item in found[name].inputs}
                 alike &= not any(entry.startswith("generator://") for entry in table.inputs)
                 patterns = [
-                    p if "/" in p.rstrip("/") else f"./{p}"
+                    p if "/" in p.rstrip("/") else f"./{'*' if p == '.' else p}"
                     for p in (table.inputs if alike else shared)
                 ]
                 exclude = json.dumps([*other.exclude, *patterns], ensure_ascii=False)

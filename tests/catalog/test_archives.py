@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from tests.catalog.support import contents_by_path, make_files
 
 from sysmill.catalog import ArchiveDataset, FilesDataset
 from sysmill.core.errors import BadInput, Fault, UsageError
 from sysmill.store.storage import open_storage
+from tests.catalog.support import contents_by_path, make_files
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 

@@ -3,11 +3,11 @@ import os
 
 import numpy as np
 import pytest
-from tests.catalog.support import make_files, write_catalog
-from tests.support import sysmill
 
 from sysmill.catalog import load
 from sysmill.core.errors import UsageError
+from tests.catalog.support import make_files, write_catalog
+from tests.support import sysmill
 
 ENTRIES = {
     "a-v1": {"folder": "a", "suffix": ".c", "description": "Some C", "references": {"Paper": "P"}},

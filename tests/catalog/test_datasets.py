@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.catalog.support import contents_by_path, make_files
 
 from sysmill.catalog import (
     Benchmark,
@@ -22,6 +21,7 @@ from sysmill.catalog import (
 )
 from sysmill.core.errors import UsageError
 from sysmill.store.storage import open_storage
+from tests.catalog.support import contents_by_path, make_files
 
 TREE = ["b.bc", "n#1?50%.bc", "z.bc", "a/x.bc", "a/deep/y.bc", "a-b/é.bc"]
 

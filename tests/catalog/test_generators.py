@@ -2,10 +2,10 @@ import time
 
 import psutil
 import pytest
-from tests.catalog.support import make_files
 
 from sysmill.catalog import GeneratorDataset, command
 from sysmill.core.errors import Fault, UsageError
+from tests.catalog.support import make_files
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 

@@ -6,8 +6,6 @@ import tomllib
 
 import numpy as np
 import pytest
-from tests.catalog.support import make_files
-from tests.support import DEMO, sysmill, toml, write_config
 
 import sysmill as library
 from sysmill.catalog import (
@@ -23,6 +21,8 @@ from sysmill.core.errors import UsageError
 from sysmill.core.options import check_options
 from sysmill.core.registry import kind_class
 from sysmill.store.listing import Listing
+from tests.catalog.support import make_files
+from tests.support import DEMO, sysmill, toml, write_config
 
 LOGS = sorted((DEMO / "logs/lua").iterdir())[:3]
 TREE = ["a.c", "ab.c", "a*.c", "n#1.c", "lib.c", "lib/x.c", "lib/d/y.c", "lib/.z.c", "lib/README"]

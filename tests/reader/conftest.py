@@ -1,7 +1,7 @@
 import pytest
-from tests.reader.graphs import program_graphs, write_dataset
 
 import sysmill
+from tests.reader.graphs import program_graphs, write_dataset
 
 
 @pytest.fixture(scope="session")

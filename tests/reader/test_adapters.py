@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 from tests.reader.graphs import dense, edges, plain
 
 ROLES = {"sample": "anchor", "same_sample": "positive", "different_sample": "negative"}

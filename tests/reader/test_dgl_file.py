@@ -4,9 +4,9 @@ import random
 import numpy as np
 import pyarrow as pa
 import pytest
-from tests.reader.graphs import FEATURES, SCHEMA, dense, program_graphs
 
 from sysmill.binaries import dgl_file
+from tests.reader.graphs import FEATURES, SCHEMA, dense, program_graphs
 
 PART = dgl_file.DglPart(FEATURES)
 

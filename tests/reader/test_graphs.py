@@ -5,9 +5,9 @@ import resource
 
 import numpy as np
 import pytest
-from tests.reader.graphs import dense, edges, graph, plain, program_graphs, unbatch, write_dataset
 
 import sysmill
+from tests.reader.graphs import dense, edges, graph, plain, program_graphs, unbatch, write_dataset
 
 
 @pytest.mark.parametrize(

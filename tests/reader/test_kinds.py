@@ -5,10 +5,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from tests.support import DEMO, build
 
 import sysmill
 from sysmill.store.storage import open_storage
+from tests.support import DEMO, build
 
 CASES = [("logs", {}), ("logs", {"window": 16}), ("sims", {}), ("flows", {}), ("bin", {})]
 every_kind = pytest.mark.parametrize(("name", "options"), CASES, ids=str)

@@ -7,12 +7,12 @@ import sys
 import pyarrow.compute as pc
 import pytest
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
-from tests.reader import training
-from tests.reader.graphs import plain, program_graphs, write_dataset
-from tests.reader.training import Witness, fit
 
 import sysmill
 from sysmill.reader.lightning import DataModule, TripletDataModule
+from tests.reader import training
+from tests.reader.graphs import plain, program_graphs, write_dataset
+from tests.reader.training import Witness, fit
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore"),

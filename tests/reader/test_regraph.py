@@ -5,12 +5,12 @@ import pickletools
 import random
 
 import pytest
-from tests import support
-from tests.reader.graphs import dense, edges, plain, unbatch
 
 import sysmill
 from sysmill.reader import open_regraph
 from sysmill.reader.exports import export
+from tests import support
+from tests.reader.graphs import dense, edges, plain, unbatch
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.reader.graphs import plain, program_graphs, write_dataset
 
 import sysmill
 from sysmill.core.cache import cached_file
 from sysmill.store.storage import open_storage
+from tests.reader.graphs import plain, program_graphs, write_dataset
 
 
 @pytest.fixture

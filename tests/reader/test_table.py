@@ -10,9 +10,9 @@ from collections import Counter
 import numpy as np
 import pyarrow.compute as pc
 import pytest
-from tests.reader.graphs import graph, plain, program_graphs, write_dataset
 
 import sysmill
+from tests.reader.graphs import graph, plain, program_graphs, write_dataset
 
 
 def addresses(table):

@@ -3,9 +3,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from tests.reader.graphs import dense, edges, graph, unbatch, write_dataset
 
 import sysmill
+from tests.reader.graphs import dense, edges, graph, unbatch, write_dataset
 
 ARM = ("arm_64", "O2")
 CASES = [

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+
 from tests.mlgo.logs import spec, write_log
 from tests.support import DEMO, build, sysmill
 

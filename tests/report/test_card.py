@@ -6,10 +6,10 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
-from tests.launch.environments import Environment
-from tests.support import files, sysmill
 
 import sysmill as library
+from tests.launch.environments import Environment
+from tests.support import files, sysmill
 
 
 @pytest.fixture(scope="module", params=["inlining", "functions", "paths", "flows"])
@@ -36,7 +36,9 @@ def test_the_example_in_the_card_runs(card):
 @pytest.fixture(scope="module")
 def croissant(tmp_path_factory):
     """Apart from ours, because it brings pandas, which Beam and Arrow would then load each time."""
-    return Environment(tmp_path_factory.mktemp("croissant")).install("mlcroissant==1.1.1", "pyarrow")
+    return Environment(tmp_path_factory.mktemp("croissant")).install(
+        "mlcroissant==1.1.1", "pyarrow"
+    )
 
 
 def test_mlcroissant_validates_the_metadata_and_loads_the_index(out, card, croissant):

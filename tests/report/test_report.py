@@ -3,10 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from tests.support import require_program, sysmill
 
 from sysmill.reader.built import BuiltDataset
 from sysmill.report import page, paths, trajectories, views
+from tests.support import require_program, sysmill
 
 CHROMIUM_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
     --disable-background-networking --disable-component-update"""

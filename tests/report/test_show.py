@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.support import sysmill
 
 import sysmill as library
 from sysmill.report.graphs import layout
+from tests.support import sysmill
 
 
 @pytest.mark.parametrize("name", ["inlining", "functions", "paths", "flows"])

@@ -4,10 +4,9 @@ It speaks GCS's XML API, which has S3's requests for reading, writing, listing a
 answers those. moto ignores GCS's header for a conditional create, so a stub checks that.
 """
 
+from sysmill.store.storage import open_storage
 from tests.pipeline.mill import Mill, groups_of
 from tests.support import stub_server
-
-from sysmill.store.storage import open_storage
 
 
 def test_a_build_runs_from_and_to_gs_urls(s3_bucket):
