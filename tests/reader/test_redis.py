@@ -6,13 +6,13 @@ import time
 
 import pytest
 import redis
-from tests import support
-from tests.reader.graphs import plain, program_graphs, write_dataset
 
 import sysmill
 from sysmill.reader.exports import export
 from sysmill.reader.exports import redis as redis_export
 from sysmill.reader.redis import Server
+from tests import support
+from tests.reader.graphs import plain, program_graphs, write_dataset
 
 
 def free_port():
