@@ -14,7 +14,7 @@ from sysmill.pipelines.config import load_config
 from sysmill.pipelines.planner import plan_work
 from sysmill.store.commit import assemble, commit
 from sysmill.store.manifest import read_manifest
-from sysmill.store.plan import write_plan
+from sysmill.store.plan import read_plan, write_plan
 from sysmill.store.runs import abandon, hold_output, new_run_id
 from sysmill.store.verify import find_damage
 from sysmill.workers.supervise import finish_table, process_unit
@@ -183,3 +183,17 @@ def test_a_file_that_vanishes_after_the_plan_is_a_fault(any_mill):
         any_mill.home.delete([name])
         with pytest.raises(Fault, match=f"^{name}: .*No such"):
             process_unit(work.plan, work.units()[0])
+
+
+def test_a_worker_without_a_tool_or_without_the_output_says_so(mill):
+    with hold_output(mill.out):
+        config = load_config(mill.home.url("mill.toml"))
+        work = plan_work(config, mill.out, "run", False, lambda entry: [entry])
+        plan_url = write_plan(mill.out, work.plan, work.units())
+        mill.put("no-tool", "")
+        with pytest.raises(Fault, match=r"^table 't': on a worker, the tool is not installed"):
+            process_unit(work.plan, work.units()[0])
+    assert "the tool is not installed" in mill.fail(2)
+    shutil.rmtree(mill.out.location)
+    with pytest.raises(Fault, match="cannot see the run's plan"):
+        read_plan(plan_url)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sysmill.core.errors import BadInput
+from sysmill.core.errors import BadInput, UsageError
 from sysmill.core.inputs import Input
 from sysmill.core.kind import Converted, Kind, KindOptions, Piece
 from sysmill.core.parts import ParquetPart
@@ -38,6 +38,11 @@ class Toy(Kind[ToyOptions]):
 
     def cost(self, item):
         return 20_000
+
+    def tools(self):
+        if os.path.exists(f"{self.base}/no-tool"):
+            raise UsageError("the tool is not installed.")
+        return {}
 
     def parts(self):
         return {"data": ParquetPart(ROWS), "index": ParquetPart(ROWS), "total": ParquetPart(TOTAL)}
