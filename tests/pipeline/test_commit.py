@@ -18,7 +18,6 @@ from sysmill.store.plan import read_plan, write_plan
 from sysmill.store.runs import abandon, hold_output, new_run_id
 from sysmill.store.verify import find_damage
 from sysmill.workers.supervise import finish_table, process_unit
-from tests.pipeline import toy  # noqa: F401 (registers the kind)
 from tests.pipeline.mill import Mill, groups_of
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from sysmill.core.errors import UsageError
 from sysmill.pipelines.config import load_config
-from tests.pipeline import toy  # noqa: F401 (registers the kind)
 from tests.support import sysmill
 
 TABLE = '[tables.t]\nkind = "toy"\ninputs = ["in"]\n'

@@ -14,9 +14,9 @@ from sysmill.core.errors import BadInput, UsageError
 from sysmill.core.inputs import Input
 from sysmill.core.kind import Converted, Kind, KindOptions, Piece
 from sysmill.core.parts import ParquetPart
-from sysmill.core.registry import KINDS, Entry
+from sysmill.core.registry import Entry
 
-KINDS["toy"] = Entry(f"{__name__}:Toy", "")
+ENTRY = Entry(f"{__name__}:Toy", "")
 ROWS = pa.schema(dict.fromkeys(["input", "group", "split"], pa.string()))
 TOTAL = pa.schema({"rows": pa.int64()})
 
