@@ -75,7 +75,7 @@ def growth(work: Path) -> Iterator[tuple[str, str]]:
 
 def flink(work: Path) -> Iterator[tuple[str, str]]:
     """Start-up is what a build of one copy takes on the same runner."""
-    kind, copies = "binary-graphs", 3000
+    kind, copies = "binary-graphs", 2200
     control = [*CLUSTER, "--folder", str(work / "cluster")]
     local = [_build_copies(work / "local", kind, n).seconds for n in (1, 2, copies)][1:]
     options = subprocess.check_output([*control, "up"], text=True).split()

@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 
 from sysmill.core.errors import UsageError
-from sysmill.core.inputs import Input, Reject
+from sysmill.core.inputs import Input, Reject, as_utf8
 from sysmill.core.options import check_options
 from sysmill.core.registry import kind_class
 from sysmill.store.listing import Listing
@@ -41,20 +41,22 @@ class ConvertInputs(beam.PTransform):
         convert = beam.FlatMap(_convert, self._spec, self._limits).with_output_types(Any)
         converted = (
             paths
-            | "FindInputs" >> beam.FlatMap(_find_inputs, self._spec).with_output_types(Any)
-            | "Spread" >> beam.Reshuffle()
+            | "FindInputs" >> beam.FlatMap(_find_inputs, self._spec)
+            # Not a Reshuffle, which Flink drops if there is another upstream, as in `Create`.
+            | "Spread" >> beam.GroupByKey()
+            | "TakeInputs" >> beam.FlatMapTuple(lambda _name, items: items)
             | "Convert" >> convert.with_outputs("rejects", main="records")
         )
         converted.records.element_type, converted.rejects.element_type = self.record_type, Reject
         return converted.records, converted.rejects
 
 
-def _find_inputs(path: str, spec: KindSpec) -> list[Input]:
+def _find_inputs(path: str, spec: KindSpec) -> list[tuple[str, Any]]:
     kind = kind_of(spec)
     inputs = Listing([os.fspath(path)], spec["base"], kind.follows_links).inputs(kind)
     if not inputs:
         raise UsageError(f"{path} holds no input of the kind that {type(kind).__name__} reads.")
-    return inputs
+    return [(as_utf8(item.name), item) for item in inputs]
 
 
 def _convert(item: Input, spec: KindSpec, limits: InputLimits) -> Iterator[Any]:

@@ -47,7 +47,9 @@ class ReadPlan(_Step):
             begin
             | "Start" >> beam.Create([self.plan], reshuffle=False)
             | "ListPlanFiles" >> beam.FlatMap(_list_plan_files)
-            | "SpreadPlanFiles" >> beam.Reshuffle()
+            # Not a Reshuffle: Flink would drop the next one, and give all units to one worker.
+            | "SpreadPlanFiles" >> beam.GroupByKey()
+            | "TakePaths" >> beam.Keys()
             | "ReadUnits" >> beam.FlatMap(_read_units, self.plan)
             | "SpreadUnits" >> beam.Reshuffle()
         )
@@ -78,9 +80,9 @@ def _with_split(record: Any, split_of: Splitter) -> tuple[str, Any]:
     return split_of(record.group), record
 
 
-def _list_plan_files(plan_url: str) -> list[str]:
+def _list_plan_files(plan_url: str) -> list[tuple[str, int]]:
     plan = _plan(plan_url)
-    return unit_paths(open_storage(plan["output"]), plan["run"])
+    return [(path, 0) for path in unit_paths(open_storage(plan["output"]), plan["run"])]
 
 
 def _read_units(path: str, plan_url: str) -> Iterator[Any]:

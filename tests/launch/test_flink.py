@@ -74,12 +74,13 @@ def test_every_kind_gives_the_local_manifest_on_a_folder_and_on_s3(flink, tmp_pa
         assert open_storage(f"{location}/out").read(MANIFEST) == expected
 
 
-def test_a_detached_job_holds_the_output_and_publishes_by_itself(flink, tmp_path):
-    mill = Mill(tmp_path)
-    mill.write("f0.txt", "a0 b0 !wait-armed")
+def test_a_detached_job_uses_both_task_managers_and_publishes_by_itself(flink, tmp_path):
+    mill = Mill(tmp_path, inputs=0)
+    for number in range(20):
+        mill.write(f"f{number}.txt", f"a{number} b{number} !wait-armed")
     mill.put("armed", "")
     submitted = mill.run("build", *flink.options, "--no_wait_until_finish").stdout
-    wait_for(mill.misbehaving_pids, 300)
+    wait_for(lambda: set(map(flink.pool_of, mill.misbehaving_pids())) == {0, 1}, 300)
     assert json.loads(submitted)["submitted"] in mill.fail(75)
     listening = [
         connection.laddr.ip
