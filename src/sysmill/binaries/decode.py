@@ -10,10 +10,10 @@ from sysmill.binaries.native import (
     eight_bytes_at,
     lowest_bit,
     routine,
-    scramble,
     swap_bytes,
 )
 from sysmill.binaries.workspace import MAX_FIELDS, MAX_TEMPLATES, Workspace
+from sysmill.core.hashing import scramble
 
 _MODRM, _PREFIX, _KEPT, _TEST_ONLY, _BY_OPERAND, _BY_REX, _BY_ADDRESS = (16 << n for n in range(7))
 _LETTERS = {

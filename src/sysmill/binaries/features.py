@@ -3,9 +3,10 @@
 from sysmill.binaries import operations as op
 from sysmill.binaries.decode import low_bytes, pointer_to, sign_extended
 from sysmill.binaries.image import IMPORTS
-from sysmill.binaries.native import eight_bytes_at, routine, scramble
+from sysmill.binaries.native import eight_bytes_at, routine
 from sysmill.binaries.schema import TOKEN_NAMES
 from sysmill.binaries.workspace import FIXED, NO_CALL, NO_CALLEE, STACK, THE_CALLER, Workspace
+from sysmill.core.hashing import scramble
 
 _token = TOKEN_NAMES.index
 NODE, FRAME, REGISTER = _token("node"), _token("frame"), _token("register")

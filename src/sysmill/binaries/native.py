@@ -55,15 +55,6 @@ def lowest_bit(builder: Any, value: Any) -> Any:
 
 
 @_unary
-def scramble(builder: Any, value: Any) -> Any:
-    """A bijection of 64-bit integers in which every bit affects every other: SplitMix64's."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        value = builder.xor(value, builder.lshr(value, _INT64(shift)))
-        value = builder.mul(value, _INT64(factor))
-    return value
-
-
-@_unary
 def call_back(builder: Any, pointer: Any) -> Any:
     """Call the C function `int64_t f(void)` at an address."""
     return builder.call(builder.inttoptr(pointer, ir.FunctionType(_INT64, []).as_pointer()), [])

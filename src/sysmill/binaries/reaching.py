@@ -26,7 +26,7 @@ from sysmill.binaries.features import (
     control_tokens,
     operation_tokens,
 )
-from sysmill.binaries.native import record_at, routine, scramble
+from sysmill.binaries.native import record_at, routine
 from sysmill.binaries.values import renamed
 from sysmill.binaries.workspace import (
     FIXED,
@@ -39,6 +39,7 @@ from sysmill.binaries.workspace import (
     allocate,
     record,
 )
+from sysmill.core.hashing import scramble
 
 MAX_CELLS = 1 << 22
 _MARGIN = 1024

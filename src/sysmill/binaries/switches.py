@@ -9,7 +9,7 @@ sense.
 
 from sysmill.binaries import operations as op
 from sysmill.binaries.decode import decode, number_at, pointer_to
-from sysmill.binaries.native import routine, scramble
+from sysmill.binaries.native import routine
 from sysmill.binaries.values import assign, calculate, count_up_to, new_value
 from sysmill.binaries.workspace import (
     BOUNDS_CELL,
@@ -21,6 +21,7 @@ from sysmill.binaries.workspace import (
     UNKNOWN,
     Workspace,
 )
+from sysmill.core.hashing import scramble
 
 MAX_CASES = 1 << 16
 _BOUNDS_KEPT = 32

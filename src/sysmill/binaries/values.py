@@ -9,7 +9,7 @@ but for their width, however they were computed. Registers and stack slots are `
 from sysmill.binaries import operations as op
 from sysmill.binaries.decode import decode, low_bytes, number_at, pointer_to, sign_extended
 from sysmill.binaries.image import LINK_RESULT, LINK_SHIFT
-from sysmill.binaries.native import routine, scramble
+from sysmill.binaries.native import routine
 from sysmill.binaries.workspace import (
     FIXED,
     NO_CALLEE,
@@ -21,6 +21,7 @@ from sysmill.binaries.workspace import (
     UNKNOWN,
     Workspace,
 )
+from sysmill.core.hashing import scramble
 
 _KEY_OF_ONE = 0x2545F4914F6CDD1D
 

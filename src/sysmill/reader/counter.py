@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sysmill.core.hashing import GOLDEN, scramble
 from sysmill.core.inputs import Bytes
 from sysmill.core.jit import kernel, subkernel
 from sysmill.core.mapped import Rows
@@ -16,7 +17,6 @@ from sysmill.core.mapped import Rows
 Int64: TypeAlias = int | np.int64
 """Kernels wrap a constant in `np.int64`, or Numba would compile their callee again for it."""
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 8
 _FEWEST_BITS = 8  # a narrower Feistel network favours some orders
 
@@ -30,10 +30,8 @@ def key_of(*settings: object) -> int:
 @subkernel
 def draw(key: Int64, counter: Int64) -> np.int64:
     """Return output `counter` of SplitMix64 seeded with `key`, less its lowest bit."""
-    bits = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GOLDEN
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))
+    state = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * GOLDEN
+    return np.int64(scramble(state) >> np.uint64(1))
 
 
 @subkernel

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sysmill.core.hashing import GOLDEN, scramble
 from sysmill.core.jit import kernel, subkernel
 from sysmill.flows.npy import for_kernel
 
@@ -42,11 +43,7 @@ def _digest(host: str) -> bytes:
 
 @subkernel
 def _mix(state: np.uint64, value: np.int64) -> np.uint64:
-    """SplitMix64's finaliser."""
-    bits = (state ^ np.uint64(value)) + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
+    return scramble((state ^ np.uint64(value)) + GOLDEN)
 
 
 @kernel
