@@ -1,4 +1,4 @@
-"""What every benchmark shares: timing a command or a call, and printing a comparison."""
+"""What every benchmark shares: its row of the table, its peers, and timing a command or a call."""
 
 import contextlib
 import json
@@ -6,17 +6,21 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
 WORKERS = 2
+SHAPES = ("tiny", "usual", "tenfold", "many small files", "one huge file")
 
 
 class Row(NamedTuple):
-    """One figure beside its peer's, both measured in this run. More is better."""
+    """One figure beside its peer's and its limit, all in one unit and measured in this run.
+
+    Less is better if the unit is `s`. Otherwise more is.
+    """
 
     case: str
     unit: str
@@ -24,6 +28,28 @@ class Row(NamedTuple):
     peer: str = ""
     theirs: float | None = None
     peak_mb: float | None = None
+    limit: str = ""
+    at_limit: float | None = None
+
+
+Timing = tuple[str, float]
+"""What was run, and its seconds."""
+
+
+class Subject(NamedTuple):
+    """A kind of input, for `matrix` to take through every interface."""
+
+    name: str
+    kind: str
+    write_inputs: Callable[[Path, str], object]
+    """Fills an empty folder with inputs of one of `shapes`."""
+    peer: Callable[[Path], Timing | None]
+    """Times the fastest other way to convert such a folder, start-up included, or gives None if
+    that is not installed. A slow peer is timed on a sample, and its time scaled."""
+    decoder: Callable[[Path], Timing] | None = None
+    """Times the bare decoder on such a folder, where that is a tighter limit than the disk."""
+    options: Mapping[str, Any] = {}
+    shapes: tuple[str, ...] = SHAPES
 
 
 class Run(NamedTuple):
@@ -32,34 +58,49 @@ class Run(NamedTuple):
     """The largest resident memory of any one process."""
     stdout: str
     worker_mb: float
-    """The same, leaving out the launcher."""
+    """The same, leaving out the first process."""
 
 
-def run_sysmill(*arguments: object) -> Run:
-    """Time the whole command, start-up included."""
-    command = [sys.executable, "-m", "sysmill", *map(str, arguments)]
-    env = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+def peer_path(name: str) -> Path | None:
+    """Return a file or folder in `$SYSMILL_PEERS`, if it is there."""
+    folder = os.environ.get("SYSMILL_PEERS")
+    return path if folder and (path := Path(folder, name).absolute()).exists() else None
+
+
+def run_python(*arguments: object, **variables: str) -> Run:
+    """Time a whole process of this interpreter, with some more environment variables."""
+    command = [sys.executable, *map(str, arguments)]
+    env = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"} | variables
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     start, launcher, worker, stdout = time.perf_counter(), 0, 0, None
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env, text=True) as running:
+    with subprocess.Popen(command, env=env, text=True, **pipes) as running:
         process = psutil.Process(running.pid)
         while stdout is None:
             with contextlib.suppress(psutil.Error):
                 launcher = max(launcher, process.memory_info().rss)
                 worker = max([worker, *(child.memory_info().rss for child in process.children())])
             with contextlib.suppress(subprocess.TimeoutExpired):
-                stdout, _ = running.communicate(timeout=0.1)
+                pause = 0.02 if time.perf_counter() - start < 0.3 else 0.2
+                stdout, stderr = running.communicate(timeout=pause)
     if running.returncode:
-        raise subprocess.CalledProcessError(running.returncode, command)
+        raise RuntimeError(f"{' '.join(command)} exited with {running.returncode}:\n{stderr}")
     return Run(time.perf_counter() - start, max(launcher, worker) / 1e6, stdout, worker / 1e6)
 
 
-def build_table(folder: Path, kind: str, inputs: Iterable[Path], **options: Any) -> Run:
+def run_sysmill(*arguments: object, **variables: str) -> Run:
+    """Time the whole command, start-up included."""
+    return run_python("-m", "sysmill", *arguments, **variables)
+
+
+def build_table(
+    folder: Path, kind: str, inputs: Iterable[Path], beam: Iterable[str] = (), **options: Any
+) -> Run:
     """Build the table `table` into `folder/out`."""
     settings = {"kind": kind, "inputs": [str(path) for path in inputs], **options}
     lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items()]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "mill.toml").write_text('output = "out"\n[tables.table]\n' + "".join(lines))
-    return run_sysmill("build", folder / "mill.toml", "--workers", WORKERS, "--json")
+    return run_sysmill("build", folder / "mill.toml", "--workers", WORKERS, "--json", "--", *beam)
 
 
 def rate(work: Callable[[], float], seconds: float = 2.0) -> float:
@@ -73,13 +114,17 @@ def rate(work: Callable[[], float], seconds: float = 2.0) -> float:
 
 def report(rows: Iterable[Row]) -> None:
     """Print a Markdown table, each row as soon as it is measured."""
-    print("| Case | sysmill | Peer | Peer's figure | Ratio | Peak MB |\n" + "| --- " * 6 + "|")
+    print("| Case | sysmill | Fastest peer | Lead | Limit | Gap | Peak MB |")
+    print("| --- " * 7 + "|")
     for row in rows:
-        theirs = f"{_figure(row.theirs)} {row.unit}" if row.theirs else ""
-        ratio = f"{_figure(row.ours / row.theirs)}x" if row.theirs else ""
-        peak = f"{row.peak_mb:.0f}" if row.peak_mb else ""
-        cells = [row.case, f"{_figure(row.ours)} {row.unit}", row.peer, theirs, ratio, peak]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        turn = -1 if row.unit == "s" else 1
+        cells = [row.case, f"{_figure(row.ours)} {row.unit}".strip()]
+        for name, value, power in (row.peer, row.theirs, turn), (row.limit, row.at_limit, -turn):
+            ratio = value and (row.ours / value) ** power
+            cells += [f"{name}: {_figure(value)}", f"{_figure(ratio)}x"] if value else ["", ""]
+        print(
+            f"| {' | '.join(cells)} | {f'{row.peak_mb:.0f}' if row.peak_mb else ''} |", flush=True
+        )
 
 
 def _figure(value: float) -> str:

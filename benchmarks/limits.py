@@ -1,0 +1,55 @@
+"""Times that no implementation could beat on this machine."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import google_crc32c
+
+from benchmarks.harness import WORKERS
+
+BLOCK = 1 << 20
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [Path(root, name) for root, _, names in os.walk(folder) for name in names]
+
+
+def copying(read: Sequence[Path], bytes_written: int, work: Path) -> float:
+    """Read and checksum some files, then hash, write and sync so many bytes, on every worker."""
+    block = os.urandom(BLOCK)
+
+    def share(worker: int) -> None:
+        for path in read[worker::WORKERS]:
+            with path.open("rb", buffering=0) as file:
+                while content := file.read(BLOCK):
+                    google_crc32c.value(content)
+        digest = hashlib.sha256()
+        with tempfile.TemporaryFile(dir=work, buffering=0) as file:
+            for left in range(bytes_written // WORKERS, 0, -BLOCK):
+                digest.update(block[:left])
+                file.write(block[:left])
+            os.fsync(file.fileno())
+
+    return _on_every_worker(share, range(WORKERS))
+
+
+def hashing(files: Sequence[Path]) -> float:
+    """Take the SHA-256 of each file, on every worker."""
+
+    def digest(path: Path) -> None:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, "sha256")
+
+    return _on_every_worker(digest, files)
+
+
+def _on_every_worker(task: Callable, items: Sequence) -> float:
+    start = time.perf_counter()
+    with ThreadPoolExecutor(WORKERS) as threads:
+        list(threads.map(task, items))
+    return time.perf_counter() - start
