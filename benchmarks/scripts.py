@@ -1,4 +1,4 @@
-"""Small programs that `matrix` times as whole processes: `python -m benchmarks.scripts NAME ...`."""
+"""Small programs that `matrix` times as whole processes. The first argument names one."""
 
 import hashlib
 import json
