@@ -7,13 +7,13 @@ import capstone
 import numpy as np
 import pytest
 
-from sysmill.binaries import operations as op
 from sysmill.binaries.analysis import Analysis
-from sysmill.binaries.architectures import ARCHITECTURES
+from sysmill.binaries.formats.image import Image, Region, Symbol, with_slack
 from sysmill.binaries.functions import Function
-from sysmill.binaries.image import Image, Region, Symbol, with_slack
-from sysmill.binaries.probes import Probe
-from sysmill.binaries.templates import language_of, make_template
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting.architectures import ARCHITECTURES
+from sysmill.binaries.lifting.probes import Probe
+from sysmill.binaries.lifting.templates import language_of, make_template
 from tests.binaries.toolchain import SAMPLE, TARGETS, compile_object, link, run
 
 ORIGIN = 0x6B370000

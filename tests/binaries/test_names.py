@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sysmill.binaries.image import Symbol
+from sysmill.binaries.formats.image import Symbol
 from sysmill.binaries.labels import labels_of
 from sysmill.binaries.names import identities, identity
 from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run, strip

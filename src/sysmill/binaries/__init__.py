@@ -1,5 +1,6 @@
 """Binaries to function graphs, without a disassembler's database and without running them.
 
-A file becomes an `image`. `templates` lifts each shape of instruction once, `walk` follows a
-function's control flow with those templates, and `cfg` or `dataflow` writes its graph.
+`formats` reads a file into an image, and `discovery` lists its functions. `analysis` has the
+`kernels` walk each one and write its graph, with a template from `lifting` for each shape of
+instruction. `rows` adds names and labels. `loader` reads the graphs back.
 """

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sysmill.binaries import workspace as ws
-from sysmill.binaries.architectures import ARCHITECTURES, INSTRUCTION_SETS
-from sysmill.binaries.cfg import BATCH_FULL, TOO_LARGE, TOO_SMALL, write_cfg
-from sysmill.binaries.dataflow import write_dataflow
+from sysmill.binaries.formats.image import Image
 from sysmill.binaries.functions import Function
-from sysmill.binaries.image import Image
-from sysmill.binaries.reaching import flow_space
-from sysmill.binaries.templates import TemplateStore, language_of
-from sysmill.binaries.walk import walk
+from sysmill.binaries.kernels import workspace as ws
+from sysmill.binaries.kernels.cfg import BATCH_FULL, TOO_LARGE, TOO_SMALL, write_cfg
+from sysmill.binaries.kernels.dataflow import write_dataflow
+from sysmill.binaries.kernels.reaching import flow_space
+from sysmill.binaries.kernels.walk import walk
+from sysmill.binaries.lifting.architectures import ARCHITECTURES, INSTRUCTION_SETS
+from sysmill.binaries.lifting.templates import TemplateStore, language_of
 from sysmill.core.errors import BadInput
 
 _NO_REGISTER = ws.REGISTER_CELLS - 1

@@ -7,13 +7,13 @@ after the last that a function reaches, once the padding is skipped.
 import re
 from bisect import bisect_left, bisect_right
 
-from sysmill.binaries import operations as op
 from sysmill.binaries.analysis import Analysis
-from sysmill.binaries.architectures import ARCHITECTURES
+from sysmill.binaries.formats.image import IMPORTS, Image, Symbol
+from sysmill.binaries.formats.unwind import likely_entry
 from sysmill.binaries.functions import Function, code_range, list_functions
-from sysmill.binaries.image import IMPORTS, Image, Symbol
-from sysmill.binaries.unwind import likely_entry
-from sysmill.binaries.workspace import BRANCHED_TO, CALLED, EXPLORE, PASSED_THROUGH, SURVEY
+from sysmill.binaries.kernels.workspace import BRANCHED_TO, CALLED, EXPLORE, PASSED_THROUGH, SURVEY
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting.architectures import ARCHITECTURES
 
 _MAX_ROUNDS = 12
 _STUB_STEPS = 4

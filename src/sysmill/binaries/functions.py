@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sysmill.binaries.image import Image, Symbol
+from sysmill.binaries.formats.image import Image, Symbol
 from sysmill.binaries.names import is_fragment, is_stub
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pycxxfilt
 
 from sysmill.binaries import rust
-from sysmill.binaries.image import Symbol
+from sysmill.binaries.formats.image import Symbol
 
 _RUNTIME = re.compile(
     r"_start|__start|_init|_fini|frame_dummy|call_weak_fn|(de)?register_tm_clones|load_gp|hlt"

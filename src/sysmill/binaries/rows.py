@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from sysmill.binaries import columns, containers
+from sysmill.binaries import columns
 from sysmill.binaries.analysis import Graphs, shared_analysis
 from sysmill.binaries.discovery import discover
+from sysmill.binaries.formats import containers
+from sysmill.binaries.formats.image import Image
 from sysmill.binaries.functions import Function
-from sysmill.binaries.image import Image
 from sysmill.binaries.labels import labels_of
+from sysmill.binaries.lifting.templates import StoreFull
 from sysmill.binaries.names import Identity, identities, is_runtime
 from sysmill.binaries.schema import INDEX_SCHEMA, data_schema
-from sysmill.binaries.templates import StoreFull
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes, path_of
 from sysmill.core.kind import Converted, Piece

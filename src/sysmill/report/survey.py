@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sysmill.binaries.containers import is_binary
+from sysmill.binaries.formats.containers import is_binary
 from sysmill.core.errors import BadInput, UsageError
 from sysmill.core.inputs import Bytes, File, Input, Reject
 from sysmill.core.kind import Kind

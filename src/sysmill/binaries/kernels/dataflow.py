@@ -4,7 +4,7 @@ The edges into a node come from the nodes that can be reached from its cell thro
 not nodes: copies, constants, stack slots and joins.
 """
 
-from sysmill.binaries.cfg import (
+from sysmill.binaries.kernels.cfg import (
     NODE_BITS,
     NODE_MASK,
     TOO_LARGE,
@@ -17,13 +17,13 @@ from sysmill.binaries.cfg import (
     end_row,
     sort,
 )
-from sysmill.binaries.features import (
+from sysmill.binaries.kernels.features import (
     FRAME,
     NODE,
     REGISTER,
 )
-from sysmill.binaries.native import routine
-from sysmill.binaries.reaching import (
+from sysmill.binaries.kernels.native import routine
+from sysmill.binaries.kernels.reaching import (
     ALWAYS,
     IF_USED,
     MAX_CELLS,
@@ -33,12 +33,12 @@ from sysmill.binaries.reaching import (
     link,
     new_cell,
 )
-from sysmill.binaries.schema import ORDER_EDGE, VALUE_EDGE
-from sysmill.binaries.workspace import (
+from sysmill.binaries.kernels.workspace import (
     MAX_EDGES,
     Workspace,
     workspace_at,
 )
+from sysmill.binaries.schema import ORDER_EDGE, VALUE_EDGE
 from sysmill.core.jit import kernel
 
 _MAX_SEARCH = 1 << 28

@@ -1,12 +1,16 @@
 """The kernel that follows a function's control flow, and visits each instruction once."""
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.calls import STUB_LENGTH, callee_at, comes_back, reads_counter, through_stub
-from sysmill.binaries.native import routine
-from sysmill.binaries.schema import FALL_THROUGH, INDIRECT_EDGE, JUMP_EDGE, TAKEN_EDGE
-from sysmill.binaries.switches import MAX_CASES, find_cases, is_inside, note_bound
-from sysmill.binaries.values import assign, count_up_to, new_value, run_instruction, undo
-from sysmill.binaries.workspace import (
+from sysmill.binaries.kernels.calls import (
+    STUB_LENGTH,
+    callee_at,
+    comes_back,
+    reads_counter,
+    through_stub,
+)
+from sysmill.binaries.kernels.native import routine
+from sysmill.binaries.kernels.switches import MAX_CASES, find_cases, is_inside, note_bound
+from sysmill.binaries.kernels.values import assign, count_up_to, new_value, run_instruction, undo
+from sysmill.binaries.kernels.workspace import (
     BRANCHED_TO,
     CALLED,
     FIXED,
@@ -26,6 +30,8 @@ from sysmill.binaries.workspace import (
     Workspace,
     workspace_at,
 )
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.schema import FALL_THROUGH, INDIRECT_EDGE, JUMP_EDGE, TAKEN_EDGE
 from sysmill.core.jit import kernel
 
 _NOWHERE = -1

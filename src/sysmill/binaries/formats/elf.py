@@ -7,10 +7,10 @@ import posixpath
 
 import numpy as np
 
-from sysmill.binaries import elf_file as elf
-from sysmill.binaries import unwind
-from sysmill.binaries.elf_file import ElfFile, SymbolTable
-from sysmill.binaries.image import (
+from sysmill.binaries.formats import elf_file as elf
+from sysmill.binaries.formats import unwind
+from sysmill.binaries.formats.elf_file import ElfFile, SymbolTable
+from sysmill.binaries.formats.image import (
     GLOBAL,
     LOCAL,
     WEAK,

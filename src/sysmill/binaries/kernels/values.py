@@ -6,11 +6,10 @@ but for their width, however they were computed. Registers and stack slots are `
 `trail` of their changes lets the walk go back to where another path branches off.
 """
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.decode import decode, low_bytes, number_at, pointer_to, sign_extended
-from sysmill.binaries.image import LINK_RESULT, LINK_SHIFT
-from sysmill.binaries.native import routine
-from sysmill.binaries.workspace import (
+from sysmill.binaries.formats.image import LINK_RESULT, LINK_SHIFT
+from sysmill.binaries.kernels.decode import decode, low_bytes, number_at, pointer_to, sign_extended
+from sysmill.binaries.kernels.native import routine
+from sysmill.binaries.kernels.workspace import (
     FIXED,
     NO_CALLEE,
     REGISTER_CELLS,
@@ -21,6 +20,7 @@ from sysmill.binaries.workspace import (
     UNKNOWN,
     Workspace,
 )
+from sysmill.binaries.lifting import operations as op
 from sysmill.core.hashing import scramble
 
 _KEY_OF_ONE = 0x2545F4914F6CDD1D

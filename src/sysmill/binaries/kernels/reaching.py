@@ -10,13 +10,12 @@ import functools
 
 import numpy as np
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.cfg import (
+from sysmill.binaries.kernels.cfg import (
     NODE_BITS,
     NODE_MASK,
     sort,
 )
-from sysmill.binaries.features import (
+from sysmill.binaries.kernels.features import (
     CALL,
     COMPARE,
     FRAME,
@@ -26,9 +25,9 @@ from sysmill.binaries.features import (
     control_tokens,
     operation_tokens,
 )
-from sysmill.binaries.native import record_at, routine
-from sysmill.binaries.values import renamed
-from sysmill.binaries.workspace import (
+from sysmill.binaries.kernels.native import record_at, routine
+from sysmill.binaries.kernels.values import renamed
+from sysmill.binaries.kernels.workspace import (
     FIXED,
     MAX_EDGES,
     MAX_INSTRUCTIONS,
@@ -39,6 +38,7 @@ from sysmill.binaries.workspace import (
     allocate,
     record,
 )
+from sysmill.binaries.lifting import operations as op
 from sysmill.core.hashing import scramble
 
 MAX_CELLS = 1 << 22

@@ -1,12 +1,10 @@
 """Kernels that find out where a call or a tail call leads, and whether it comes back."""
 
-from sysmill.binaries import architectures as archs
-from sysmill.binaries import operations as op
-from sysmill.binaries.decode import pointer_to
-from sysmill.binaries.image import IMPORTS, IMPORTS_END
-from sysmill.binaries.native import eight_bytes_at, routine
-from sysmill.binaries.values import assign, count_up_to, new_value, run_instruction, undo
-from sysmill.binaries.workspace import (
+from sysmill.binaries.formats.image import IMPORTS, IMPORTS_END
+from sysmill.binaries.kernels.decode import pointer_to
+from sysmill.binaries.kernels.native import eight_bytes_at, routine
+from sysmill.binaries.kernels.values import assign, count_up_to, new_value, run_instruction, undo
+from sysmill.binaries.kernels.workspace import (
     CALLED,
     FIXED,
     NEVER_RETURNS,
@@ -17,6 +15,8 @@ from sysmill.binaries.workspace import (
     UNPROVEN,
     Workspace,
 )
+from sysmill.binaries.lifting import architectures as archs
+from sysmill.binaries.lifting import operations as op
 
 STUB_LENGTH = 8
 

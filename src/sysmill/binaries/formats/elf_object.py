@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sysmill.binaries import elf_file as elf
-from sysmill.binaries.elf import addresses_of, functions_of, lacks_functions, producers
-from sysmill.binaries.elf_file import ElfFile, Relocations
-from sysmill.binaries.image import (
+from sysmill.binaries.formats import elf_file as elf
+from sysmill.binaries.formats.elf import addresses_of, functions_of, lacks_functions, producers
+from sysmill.binaries.formats.elf_file import ElfFile, Relocations
+from sysmill.binaries.formats.image import (
     LINK_RESULT,
     LINK_SHIFT,
     LINK_TARGET,

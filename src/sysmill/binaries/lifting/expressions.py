@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sysmill.binaries import operations as op
+from sysmill.binaries.lifting import operations as op
 from sysmill.binaries.schema import TOKEN_NAMES
 
 _SELECT = TOKEN_NAMES.index("select")

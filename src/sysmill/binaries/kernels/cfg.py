@@ -1,10 +1,10 @@
 """Kernels that cut the walk of a function into blocks, and write out its control-flow graph."""
 
-from sysmill.binaries.features import NODE, instruction_tokens
-from sysmill.binaries.native import lowest_bit, routine
+from sysmill.binaries.kernels.features import NODE, instruction_tokens
+from sysmill.binaries.kernels.native import lowest_bit, routine
+from sysmill.binaries.kernels.walk import visit_of
+from sysmill.binaries.kernels.workspace import MAX_OUTPUT, Workspace, workspace_at
 from sysmill.binaries.schema import FALL_THROUGH
-from sysmill.binaries.walk import visit_of
-from sysmill.binaries.workspace import MAX_OUTPUT, Workspace, workspace_at
 from sysmill.core.hashing import scramble
 from sysmill.core.jit import kernel
 

@@ -1,11 +1,18 @@
 """Kernels that give operations their tokens, from a template and the values that the walk found."""
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.decode import low_bytes, pointer_to, sign_extended
-from sysmill.binaries.image import IMPORTS
-from sysmill.binaries.native import eight_bytes_at, routine
+from sysmill.binaries.formats.image import IMPORTS
+from sysmill.binaries.kernels.decode import low_bytes, pointer_to, sign_extended
+from sysmill.binaries.kernels.native import eight_bytes_at, routine
+from sysmill.binaries.kernels.workspace import (
+    FIXED,
+    NO_CALL,
+    NO_CALLEE,
+    STACK,
+    THE_CALLER,
+    Workspace,
+)
+from sysmill.binaries.lifting import operations as op
 from sysmill.binaries.schema import TOKEN_NAMES
-from sysmill.binaries.workspace import FIXED, NO_CALL, NO_CALLEE, STACK, THE_CALLER, Workspace
 from sysmill.core.hashing import scramble
 
 _token = TOKEN_NAMES.index

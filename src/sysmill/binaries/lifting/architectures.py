@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sysmill.binaries import encodings
+from sysmill.binaries.lifting import encodings
 
 X86_32, X86_64, WORDS, BIG_WORDS, THUMB, RISCV = range(6)
 """The ways of cutting bytes into instructions."""

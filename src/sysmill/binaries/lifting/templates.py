@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import pypcode
 
-from sysmill.binaries import architectures as archs
-from sysmill.binaries import operations as op
-from sysmill.binaries.architectures import INSTRUCTION_SETS, Patterns
-from sysmill.binaries.expressions import signed
-from sysmill.binaries.pcode import ORIGIN, Effects, Language
-from sysmill.binaries.probes import Probe, Shape, probe_of, with_distinct_registers
+from sysmill.binaries.kernels.workspace import MAX_OPERATIONS, MAX_TEMPLATES, Workspace
+from sysmill.binaries.lifting import architectures as archs
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting.architectures import INSTRUCTION_SETS, Patterns
+from sysmill.binaries.lifting.expressions import signed
+from sysmill.binaries.lifting.pcode import ORIGIN, Effects, Language
+from sysmill.binaries.lifting.probes import Probe, Shape, probe_of, with_distinct_registers
 from sysmill.binaries.schema import TOKEN_NAMES
-from sysmill.binaries.workspace import MAX_OPERATIONS, MAX_TEMPLATES, Workspace
 
 _TOKEN = {name: token for token, name in enumerate(TOKEN_NAMES)}
 _CLASSES = {

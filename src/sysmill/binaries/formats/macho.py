@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sysmill.binaries.image import (
+from sysmill.binaries.formats.image import (
     GLOBAL,
     LOCAL,
     Image,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sysmill.binaries.image import (
+from sysmill.binaries.formats.image import (
     Integers,
     malformed,
     take,

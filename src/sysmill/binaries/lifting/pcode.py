@@ -7,9 +7,9 @@ from typing import Any
 
 import pypcode
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.architectures import InstructionSet
-from sysmill.binaries.expressions import Expressions
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting.architectures import InstructionSet
+from sysmill.binaries.lifting.expressions import Expressions
 from sysmill.binaries.schema import TOKEN_NAMES
 
 ORIGIN = 0x6B370000

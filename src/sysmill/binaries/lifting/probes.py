@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from sysmill.binaries import architectures as archs
-from sysmill.binaries.architectures import InstructionSet
-from sysmill.binaries.encodings import X86_STAND_INS, stand_in
+from sysmill.binaries.lifting import architectures as archs
+from sysmill.binaries.lifting.architectures import InstructionSet
+from sysmill.binaries.lifting.encodings import X86_STAND_INS, stand_in
 
 
 class Shape(NamedTuple):

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from sysmill.binaries import architectures as archs
-from sysmill.binaries import operations as op
-from sysmill.binaries.encodings import X86_OPERANDS, X86_REGISTERS, X86_STAND_INS, stand_in
-from sysmill.binaries.native import (
+from sysmill.binaries.kernels.native import (
     call_back,
     eight_bytes_at,
     lowest_bit,
     routine,
     swap_bytes,
 )
-from sysmill.binaries.workspace import MAX_FIELDS, MAX_TEMPLATES, Workspace
+from sysmill.binaries.kernels.workspace import MAX_FIELDS, MAX_TEMPLATES, Workspace
+from sysmill.binaries.lifting import architectures as archs
+from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting.encodings import X86_OPERANDS, X86_REGISTERS, X86_STAND_INS, stand_in
 from sysmill.core.hashing import scramble
 
 _MODRM, _PREFIX, _KEPT, _TEST_ONLY, _BY_OPERAND, _BY_REX, _BY_ADDRESS = (16 << n for n in range(7))

@@ -7,11 +7,10 @@ way here, else from a mask, else from where the next table starts or the entries
 sense.
 """
 
-from sysmill.binaries import operations as op
-from sysmill.binaries.decode import decode, number_at, pointer_to
-from sysmill.binaries.native import routine
-from sysmill.binaries.values import assign, calculate, count_up_to, new_value
-from sysmill.binaries.workspace import (
+from sysmill.binaries.kernels.decode import decode, number_at, pointer_to
+from sysmill.binaries.kernels.native import routine
+from sysmill.binaries.kernels.values import assign, calculate, count_up_to, new_value
+from sysmill.binaries.kernels.workspace import (
     BOUNDS_CELL,
     FIXED,
     FRAGMENT,
@@ -21,6 +20,7 @@ from sysmill.binaries.workspace import (
     UNKNOWN,
     Workspace,
 )
+from sysmill.binaries.lifting import operations as op
 from sysmill.core.hashing import scramble
 
 MAX_CASES = 1 << 16

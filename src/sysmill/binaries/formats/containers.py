@@ -5,10 +5,16 @@ import re
 import struct
 from collections.abc import Iterator
 
-from sysmill.binaries import elf_file, macho, pe
-from sysmill.binaries.elf import load_linked
-from sysmill.binaries.elf_object import load_object
-from sysmill.binaries.image import Image, malformed, take, unsupported_arch, unsupported_format
+from sysmill.binaries.formats import elf_file, macho, pe
+from sysmill.binaries.formats.elf import load_linked
+from sysmill.binaries.formats.elf_object import load_object
+from sysmill.binaries.formats.image import (
+    Image,
+    malformed,
+    take,
+    unsupported_arch,
+    unsupported_format,
+)
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes
 

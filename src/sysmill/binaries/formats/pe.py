@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sysmill.binaries import unwind
-from sysmill.binaries.image import (
+from sysmill.binaries.formats import unwind
+from sysmill.binaries.formats.image import (
     GLOBAL,
     LOCAL,
     Image,

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from sysmill.binaries.image import Image, Symbol, malformed
+from sysmill.binaries.formats.image import Image, Symbol, malformed
 
 _FORMATS = {2: "H", 3: "I", 4: "q", 10: "h", 11: "i", 12: "q"}
 _RELATIVE = 0x10

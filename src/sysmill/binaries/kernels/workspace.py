@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sysmill.binaries.native import record_at
+from sysmill.binaries.kernels.native import record_at
 
 Workspace: TypeAlias = Any
 

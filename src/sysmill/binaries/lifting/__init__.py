@@ -1,0 +1,1 @@
+"""What an instruction does: its P-code, reduced to a template that the kernels can run."""
