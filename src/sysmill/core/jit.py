@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from sysmill.core import clock
 from sysmill.core.source import cache_folder, source_hash
@@ -26,7 +27,8 @@ def kernel(function: Function) -> Function:
     folder = _cache_of(function.__module__.split(".")[1])
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+        dispatcher._cache = _QuickCache(function)
     finally:
         numba.config.CACHE_DIR = usual
     compile_for = dispatcher.compile
@@ -71,6 +73,14 @@ def _one_process_at_a_time(folder: Path) -> Iterator[None]:
                 yield
     finally:
         _compiling.active = False
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads a kernel without importing all of Numba's compiler, which takes 0.4 s."""
+
+    def load_overload(self, signature: Any, target: Any) -> Any:
+        rtsys.initialize(target)
+        return self._load_overload(signature, target)
 
 
 class _CacheMisses(event.Listener):
