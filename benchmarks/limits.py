@@ -1,6 +1,9 @@
 """Times that no implementation could beat on this machine."""
 
+import contextlib
+import fcntl
 import hashlib
+import mmap
 import os
 import tempfile
 import time
@@ -21,7 +24,8 @@ def files_in(folder: Path) -> list[Path]:
 
 def copying(read: Sequence[Path], bytes_written: int, work: Path) -> float:
     """Read and checksum some files, then hash, write and sync so many bytes, on every worker."""
-    block = os.urandom(BLOCK)
+    block = mmap.mmap(-1, BLOCK)
+    block.write(os.urandom(BLOCK))
 
     def share(worker: int) -> None:
         for path in read[worker::WORKERS]:
@@ -30,9 +34,12 @@ def copying(read: Sequence[Path], bytes_written: int, work: Path) -> float:
                     google_crc32c.value(content)
         digest = hashlib.sha256()
         with tempfile.TemporaryFile(dir=work, buffering=0) as file:
-            for left in range(bytes_written // WORKERS, 0, -BLOCK):
-                digest.update(block[:left])
-                file.write(block[:left])
+            with contextlib.suppress(OSError):  # past the page cache is the faster way
+                fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+            with ThreadPoolExecutor(1) as disk:
+                for _ in range(0, bytes_written // WORKERS, BLOCK):
+                    digest.update(block)
+                    disk.submit(file.write, block)
             os.fsync(file.fileno())
 
     return _on_every_worker(share, range(WORKERS))

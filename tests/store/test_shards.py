@@ -12,7 +12,7 @@ SCHEMA = pa.schema({"n": pa.int64()})
 def test_a_full_shard_starts_another_in_every_part_and_names_follow_content(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_BYTES", 2000)
     parts = {"data": ArrowPart(SCHEMA), "index": ParquetPart(SCHEMA)}
-    writer = shards.ShardWriter("t", parts, tmp_path)
+    writer = shards.ShardWriter("t", parts, shards.Scratch(tmp_path, is_final=True))
     for start in range(0, 1000, 100):
         rows = pa.table([range(start, start + 100)], schema=SCHEMA)
         writer.write("train" if start else "test", {"data": rows, "index": rows})

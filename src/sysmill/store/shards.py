@@ -1,16 +1,23 @@
 """Writing a table's files. Each is named after its content, so writing it twice does no harm."""
 
-import hashlib
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from sysmill.core.parts import Part
 from sysmill.store.manifest import FileEntry
+from sysmill.store.sink import Sink
 from sysmill.store.splits import split_order
 
 SHARD_BYTES = 256 << 20
+
+
+class Scratch(NamedTuple):
+    """A local folder for files in progress."""
+
+    folder: Path
+    is_final: bool
+    """Whether its files are renamed into the dataset, and not read again for an upload."""
 
 
 class Draft(NamedTuple):
@@ -23,8 +30,8 @@ class Draft(NamedTuple):
 class ShardWriter:
     """Writes one file for each part and split, and starts others when `data` is full."""
 
-    def __init__(self, table: str, parts: Mapping[str, Part], folder: Path) -> None:
-        self._table, self._parts, self._folder = table, parts, folder
+    def __init__(self, table: str, parts: Mapping[str, Part], scratch: Scratch) -> None:
+        self._table, self._parts, self._scratch = table, parts, scratch
         self._open: dict[str, dict[str, _OpenFile]] = {}
         self._drafts: list[Draft] = []
         self._started = 0
@@ -34,7 +41,10 @@ class ShardWriter:
         for part, payload in payloads.items():
             if part not in files:
                 self._started += 1
-                files[part] = _OpenFile(self._parts[part], self._folder / str(self._started))
+                local = self._scratch.folder / str(self._started)
+                # A working part is read again at the end of the build.
+                direct = self._scratch.is_final and not part.startswith("_")
+                files[part] = _OpenFile(self._parts[part], local, direct)
             files[part].writer.write(payload)
         if "data" in files and files["data"].size() >= SHARD_BYTES:
             self._close(split)
@@ -48,8 +58,8 @@ class ShardWriter:
     def _close(self, split: str) -> None:
         for part, file in sorted(self._open.pop(split).items()):
             rows = file.writer.close()
-            file.sink.close()
-            digest, size = file.sink.digest.hexdigest(), file.sink.size
+            file.sink.finish()
+            digest, size = file.sink.digest.hexdigest(), file.sink.tell()
             name = f"{split}-{digest[:32]}.{self._parts[part].extension}"
             path = f"tables/{self._table}/{part}/{name}"
             entry = FileEntry(
@@ -59,35 +69,10 @@ class ShardWriter:
 
 
 class _OpenFile:
-    def __init__(self, part: Part, local: Path) -> None:
+    def __init__(self, part: Part, local: Path, direct: bool) -> None:
         self.local = local
-        self.sink = _HashingSink(local)
+        self.sink = Sink(local, direct)
         self.writer = part.writer(cast(BinaryIO, self.sink))
 
     def size(self) -> int:
-        return self.sink.size + self.writer.held_bytes()
-
-
-class _HashingSink(io.RawIOBase):
-    """Hashes bytes on their way to a file, while they are still in the processor's cache."""
-
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("wb", buffering=1 << 18)
-        self.digest = hashlib.sha256()
-        self.size = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        self.digest.update(content)
-        written = self._file.write(content)
-        self.size += written
-        return written
-
-    def tell(self) -> int:
-        return self.size
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
+        return self.sink.tell() + self.writer.held_bytes()

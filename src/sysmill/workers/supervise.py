@@ -4,7 +4,6 @@ import contextlib
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from sysmill.core.errors import Fault, describe
@@ -16,7 +15,7 @@ from sysmill.store.plan import InputLimits, Plan, Summary, Unit
 from sysmill.store.receipts import make_receipt, read_receipt, write_receipt
 from sysmill.store.recipe import KindSpec, digest, kind_of
 from sysmill.store.runs import require_alive
-from sysmill.store.shards import Draft
+from sysmill.store.shards import Draft, Scratch
 from sysmill.store.storage import Storage, open_storage
 from sysmill.workers import tasks
 from sysmill.workers.child import Failure
@@ -121,8 +120,8 @@ def process_unit(plan: Plan, unit: Unit) -> Processed:
             return Processed(earlier["summary"])
         supervisor = _Supervisor(pool, plan["limits"], f"table {unit.table!r}")
         supervisor.on_position = pulse
-        with _scratch(storage) as folder:
-            written = _write_shards(supervisor, plan, unit, folder)
+        with _scratch(storage) as scratch:
+            written = _write_shards(supervisor, plan, unit, scratch)
             _keep_published_rows(storage, plan, unit, written.rejects)
             # The child is already at other work while this thread waits for the disk.
             _store(storage, written.drafts)
@@ -146,17 +145,19 @@ def finish_table(plan: Plan, table: BuiltTable) -> BuiltTable:
         if before and is_same and not missing_files(before, storage.list(f"tables/{table.name}")):
             return table._replace(entry=before)
         supervisor, files = _Supervisor(pool, plan["limits"], table.name), table.entry["files"]
-        with _scratch(storage) as folder:
+        with _scratch(storage) as scratch:
             drafts: list[Draft] | int = 0
             while isinstance(drafts, int):
                 drafts = supervisor.call(
-                    [], tasks.write_table_wide, spec, files, plan["output"], folder
+                    [], tasks.write_table_wide, spec, files, plan["output"], scratch
                 )
             _store(storage, drafts)
     return table._replace(entry=table.entry | {"files": files + [d.entry for d in drafts]})
 
 
-def _write_shards(supervisor: _Supervisor, plan: Plan, unit: Unit, folder: Path) -> tasks.Written:
+def _write_shards(
+    supervisor: _Supervisor, plan: Plan, unit: Unit, scratch: Scratch
+) -> tasks.Written:
     """Write a unit. After a child's death, find all the other culprits before starting again.
 
     Otherwise each culprit would cost a pass over the unit.
@@ -164,7 +165,7 @@ def _write_shards(supervisor: _Supervisor, plan: Plan, unit: Unit, folder: Path)
     spec, input_mb = plan["tables"][unit.table]["spec"], plan["limits"]["input_mb"]
     start: int | None = None  # where the search for culprits goes on
     while True:
-        inputs, target = unit.inputs[start:], folder if start is None else None
+        inputs, target = unit.inputs[start:], scratch if start is None else None
         answer = supervisor.call(
             inputs, tasks.write_shards, spec, inputs, supervisor.lost, input_mb, target
         )
@@ -210,10 +211,10 @@ def _store(storage: Storage, drafts: Sequence[Draft]) -> None:
 
 
 @contextlib.contextmanager
-def _scratch(storage: Storage) -> Iterator[Path]:
+def _scratch(storage: Storage) -> Iterator[Scratch]:
     folder = storage.scratch()
     try:
-        yield folder
+        yield Scratch(folder, storage.is_local)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -4,7 +4,6 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from sysmill.core.errors import Fault, UsageError
@@ -13,7 +12,7 @@ from sysmill.core.kind import Converted
 from sysmill.store.manifest import TABLE_WIDE, FileEntry
 from sysmill.store.receipts import Source
 from sysmill.store.recipe import KindSpec, TableSpec, kind_of, tooling_of
-from sysmill.store.shards import Draft, ShardWriter
+from sysmill.store.shards import Draft, Scratch, ShardWriter
 from sysmill.store.splits import DEFAULT_SHARES, Splitter
 from sysmill.store.storage import open_storage
 from sysmill.store.verify import read_shard
@@ -49,16 +48,16 @@ def write_shards(
     inputs: Sequence[Input],
     lost: Mapping[str, Reject],
     input_mb: float,
-    folder: Path | None,
+    scratch: Scratch | None,
 ) -> Written:
-    """Convert inputs into files in `folder`, or with None only see whether they convert."""
+    """Convert inputs into files in `scratch`, or with None only see whether they convert."""
     status.position = len(inputs)  # no input is at hand yet
     _require_same_tooling(table)
     kind = kind_of(table)
     converter = Converter(
         status, kind, inputs, table["schema"], Splitter(table["shares"]), input_mb
     )
-    writer = ShardWriter(table["name"], kind.parts(), folder) if folder else None
+    writer = ShardWriter(table["name"], kind.parts(), scratch) if scratch else None
     rejects, counts, milliseconds = [], Counter[str](), []
     with contextlib.closing(converter):
         for status.position, item in enumerate(inputs):
@@ -78,7 +77,7 @@ def write_shards(
 
 
 def write_table_wide(
-    _status: Status, table: TableSpec, files: Sequence[FileEntry], output: str, folder: Path
+    _status: Status, table: TableSpec, files: Sequence[FileEntry], output: str, scratch: Scratch
 ) -> list[Draft]:
     """Merge a table's working parts into its table-wide ones."""
     _require_same_tooling(table)
@@ -93,7 +92,7 @@ def write_table_wide(
                     url = storage.url(file["path"])
                     raise Fault(f"{url} is damaged: {error}. Delete it and build again.") from error
 
-    writer = ShardWriter(table["name"], kind.parts(), folder)
+    writer = ShardWriter(table["name"], kind.parts(), scratch)
     writer.write(TABLE_WIDE, kind.finish(shards, table["schema"]))
     return writer.close()
 
