@@ -1,3 +1,4 @@
+import fcntl
 import os
 import socket
 import subprocess
@@ -8,6 +9,8 @@ import uuid
 
 import pytest
 from hypothesis import settings
+
+from tests.support import sysmill
 
 with socket.create_server(("127.0.0.1", 0)) as probe:
     MOTO_PORT = probe.getsockname()[1]
@@ -59,3 +62,15 @@ def s3_bucket(moto_endpoint):
     name = f"bucket{uuid.uuid4().hex}"
     urllib.request.urlopen(urllib.request.Request(f"{moto_endpoint}/{name}", method="PUT")).close()
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A built `sysmill-demo`, not to be changed. The first of xdist's workers to ask builds it."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with (folder / "demo.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "sysmill-demo/out/manifests").exists():
+            sysmill("demo", cwd=folder)
+    return folder / "sysmill-demo"

@@ -19,9 +19,7 @@ import pytest
 from sysmill.cli import main
 from sysmill.core.registry import KINDS, kind_class
 from sysmill.pipelines.config import load_config
-from tests.support import ROOT, sysmill
-
-pytestmark = pytest.mark.xdist_group("docs")
+from tests.support import ROOT
 
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
@@ -88,13 +86,6 @@ def commands(group, prefix=()):
         yield (*prefix, name), command
         if isinstance(command, click.Group):
             yield from commands(command, (*prefix, name))
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("docs")
-    sysmill("demo", cwd=folder)
-    return folder / "sysmill-demo"
 
 
 @pytest.fixture
