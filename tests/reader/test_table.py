@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
@@ -172,3 +173,19 @@ def test_several_splits_are_an_error_that_shows_the_filter(dataset, table, rows,
     with pytest.raises(sysmill.UsageError, match=r"\.where\(split="):
         dataset.table("functions", split=several)
     assert len(table.where(split=several)) == sum(row["split"] != "test" for row in rows)
+
+
+@pytest.mark.parametrize("value", ["false", "True", 2, None])
+def test_a_switch_takes_only_true_or_false(dataset, table, value):
+    for name in ("undirected", "self_loops"):
+        with pytest.raises(sysmill.UsageError, match=f"{name}=.*True or False"):
+            dataset.table("functions", **{name: value})
+    for name in ("shuffle", "drop_last"):
+        with pytest.raises(sysmill.UsageError, match=f"{name}=.*True or False"):
+            table.batches(8, **{name: value})
+
+
+@pytest.mark.parametrize("four", [np.array(4), [np.array(4)], np.array([4]), pa.array([4])])
+def test_where_takes_arrays_of_any_rank(table, rows, four):
+    expected = [row["address"] for row in rows if row["num_nodes"] == 4]
+    assert table.where(num_nodes=four).index["address"].to_pylist() == expected

@@ -9,7 +9,7 @@ import numpy as np
 from sysmill.binaries.arrow_graphs import ArrowGraphs
 from sysmill.binaries.spans import NODE_ADDRESS, NODES, GraphStore, Spans, count, join
 from sysmill.core.errors import UsageError
-from sysmill.core.loader import Batch, Loader, StoredTable, whole_number
+from sysmill.core.loader import Batch, Loader, StoredTable, flag, whole_number
 from sysmill.core.mapped import Rows, Spec
 from sysmill.core.memory import gather
 
@@ -42,7 +42,8 @@ class Graphs(Loader):
     ) -> None:
         super().__init__(stored)
         self.pad = 0 if pad is None else whole_number("pad", pad, 1)
-        self.undirected, self.self_loops = undirected, self_loops
+        self.undirected = flag("undirected", undirected)
+        self.self_loops = flag("self_loops", self_loops)
         self.store: GraphStore = (
             stored
             if isinstance(stored, GraphStore)

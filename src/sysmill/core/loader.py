@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from sysmill.core.errors import UsageError, unknown
@@ -85,6 +86,13 @@ def whole_number(name: str, value: Any, least: int | None = None) -> int:
         bound = "" if least is None else f", at least {least}"
         raise UsageError(f"{name}={value!r}: give a whole number{bound}.")
     return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return an option as a `bool`, or raise `UsageError`: the text `"false"` would be true."""
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise UsageError(f"{name}={value!r}: give True or False.")
+    return bool(value)
 
 
 def make_loader(loader_type: type[Loader], stored: StoredTable, options: Mapping[str, Any]) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 
 from sysmill.core.errors import UsageError, unknown
 from sysmill.core.lazy import import_extra
-from sysmill.core.loader import whole_number
+from sysmill.core.loader import flag, whole_number
 from sysmill.core.mapped import Rows
 from sysmill.reader import counter
 
@@ -41,6 +41,8 @@ class Plan:
         bounds = {"size": 1, "seed": None, "epoch": 0, "rank": 0, "world_size": 1, "start": 0}
         for name, least in bounds.items():
             setattr(self, name, whole_number(name, getattr(self, name), least))
+        self.shuffle = flag("shuffle", self.shuffle)
+        self.drop_last = flag("drop_last", self.drop_last)
         if self.rank >= self.world_size:
             raise UsageError(f"rank={self.rank}: ranks count from 0 to {self.world_size - 1}.")
 

@@ -29,10 +29,7 @@ def fold_rows(stored: StoredTable, split: str, fold: Any) -> Rows:
 
 def conditions(columns: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Return the values that each column may have."""
-    return {
-        name: [one.as_py() if isinstance(one, pa.Scalar) else one for one in _listed(value)]
-        for name, value in columns.items()
-    }
+    return {name: _listed(value) for name, value in columns.items()}
 
 
 def rows_among(index: pa.Table, allowed: Mapping[str, list[Any]]) -> Rows:
@@ -69,8 +66,17 @@ def rows_matching(index: pa.Table, expression: Any) -> Rows:
         raise UsageError(f"where({expression}): {cause}") from None
 
 
-def _listed(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+def _listed(value: Any) -> list[Any]:
+    value = _plain(value)
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return [*map(_plain, value)] if is_many else [value]
+
+
+def _plain(value: Any) -> Any:
+    """Turn the scalars and arrays of Arrow, NumPy and torch into Python's values and lists."""
+    if isinstance(value, pa.Scalar):
+        return value.as_py()
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _hashes(strings: pa.ChunkedArray) -> NDArray[np.int64]:
