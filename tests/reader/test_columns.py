@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sysmill.core import columns
 from sysmill.core.columns import Columns
 from sysmill.core.errors import Damaged
 from sysmill.core.mapped import PartFiles, Shard, Spec
@@ -56,29 +57,29 @@ def test_columns_give_what_arrow_takes(tmp_path):
     assert Columns(files(), SPECS).take(rows[:0])["pairs"].shape == (0, 2)
 
 
-def test_a_cut_copy_in_the_cache_is_made_again(tmp_path):
-    files, rows = write_part(tmp_path, [30]), np.arange(30)
-    before = Columns(files(), SPECS).take(rows)["pairs"]
-    (cached,) = (tmp_path / "cache/columns").iterdir()
-    os.truncate(cached, 100)
-    np.testing.assert_array_equal(Columns(files(), SPECS).take(rows)["pairs"], before)
+def copy_in(folder):
+    (copy,) = (path for path in (folder / "cache/columns").iterdir() if not path.suffix)
+    return copy
 
 
-def test_a_copy_in_the_cache_is_kept_unless_it_points_outside_itself(tmp_path):
+@pytest.mark.parametrize("harm", [lambda b: b[:100], lambda b: b[:8] + b"?" + b[9:]])
+def test_a_copy_that_was_cut_or_changed_is_made_again(tmp_path, harm):
     files, rows = write_part(tmp_path, [30]), np.arange(30)
-    before = Columns(files(), SPECS).take(rows)["pairs"]
-    (cached,) = (tmp_path / "cache/columns").iterdir()
-    whole = np.fromfile(cached, np.int64)
-    with cached.open("rb") as first:
-        Columns(files(), SPECS).take(rows)
-        assert os.path.samestat(os.fstat(first.fileno()), cached.stat())
-    footer, offsets = range(-9, 0), range(whole[-2] // 8, whole[-2] // 8 + 31)
-    for word, value in itertools.product([*footer, *offsets], [1 << 60, -(1 << 60)]):
-        changed = whole.copy()
-        changed[word] = value
-        changed.tofile(cached)
-        np.testing.assert_array_equal(Columns(files(), SPECS).take(rows)["pairs"], before)
-        assert cached.read_bytes() == whole.tobytes()
+    Columns(files(), SPECS).take(rows)
+    whole = copy_in(tmp_path).read_bytes()
+    copy_in(tmp_path).write_bytes(harm(whole))
+    Columns(files(), SPECS).take(rows)
+    assert copy_in(tmp_path).read_bytes() == whole
+
+
+@pytest.mark.parametrize(("word", "value"), [*itertools.product([3, 4], [1 << 60, -(1 << 60)])])
+def test_a_list_that_leads_out_of_its_copy_is_not_followed(tmp_path, monkeypatch, word, value):
+    files = write_part(tmp_path, [30])
+    Columns(files(), SPECS).take(np.arange(30))
+    np.memmap(copy_in(tmp_path), np.int64)[word] = value
+    monkeypatch.setattr(columns, "checked_copy", lambda path, write: path)  # as if the disk did it
+    with pytest.raises(Damaged, match="cache/columns"):
+        Columns(files(), SPECS).take(np.arange(30))
 
 
 def test_a_changed_file_never_enters_the_cache(tmp_path):

@@ -1,14 +1,10 @@
 import hashlib
 import multiprocessing
-import os
 import pickle
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import sysmill
-from sysmill.core.cache import cached_file
 from sysmill.store.storage import open_storage
 from tests.reader.graphs import plain, program_graphs, write_dataset
 
@@ -25,7 +21,7 @@ def shards(url, part):
 
 
 def cached(cache):
-    return {path.name: path for path in cache.rglob("*") if path.is_file()}
+    return {path.name: path for path in cache.rglob("*") if path.is_file() and not path.suffix}
 
 
 def test_a_shard_is_fetched_on_first_use_and_kept_under_its_checksum(url, tmp_path):
@@ -43,10 +39,11 @@ def test_a_shard_is_fetched_on_first_use_and_kept_under_its_checksum(url, tmp_pa
     assert [*map(plain, pickle.loads(pickle.dumps(table.batches(16))))] == expected
 
 
-def test_a_cut_copy_is_fetched_again(url, tmp_path):
+@pytest.mark.parametrize("harm", [lambda b: b[:10], lambda b: bytes(len(b))])
+def test_a_cut_or_changed_copy_is_fetched_again(url, tmp_path, harm):
     expected = plain(sysmill.open(url, cache=tmp_path).table("functions")[0])
     for path in cached(tmp_path).values():
-        os.truncate(path, 10)
+        path.write_bytes(harm(path.read_bytes()))
     assert plain(sysmill.open(url, cache=tmp_path).table("functions")[0]) == expected
 
 
@@ -56,7 +53,7 @@ def test_a_missing_or_changed_shard_is_named_and_never_cached(url, tmp_path, har
     storage.put(path, harm(storage.read(path))) if harm else storage.delete([path])
     with pytest.raises(sysmill.Damaged, match=f"{url}/{path}.*sysmill verify"):
         sysmill.open(url, cache=tmp_path).table("functions").take([0])
-    assert not cached(tmp_path)
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
 
 
 def test_a_forked_worker_fetches_by_itself(url, tmp_path):
@@ -73,23 +70,6 @@ def test_a_forked_worker_fetches_by_itself(url, tmp_path):
     worker.kill()
     assert worker.exitcode == 0 and cached(tmp_path)
     assert sysmill.open(url).version == 1
-
-
-def test_one_of_many_writes_a_cached_file(tmp_path):
-    (tmp_path / "entry.tmp").write_text("what a killed writer left")
-    writes = []
-
-    def write(draft):
-        writes.append(draft)
-        time.sleep(0.05)
-        draft.write_text("whole")
-
-    def read(_):
-        return cached_file(tmp_path / "entry", lambda path: True, write).read_text()
-
-    with ThreadPoolExecutor(8) as threads:
-        assert set(threads.map(read, range(8))) == {"whole"}
-    assert len(writes) == 1 and os.listdir(tmp_path) == ["entry"]
 
 
 def test_a_cache_that_cannot_be_written_says_what_to_set(url, tmp_path):

@@ -3,36 +3,29 @@
 Parquet decodes a whole page to give one row. So each file is decoded once into the cache, under
 its checksum, and mapped from there: a shuffle then reads only the rows that it draws.
 
-A cached file holds, for each column, its values and then, if rows vary in length, `rows + 1`
-offsets. It ends with the position of each of these arrays, and its own size. All are int64.
+A cached file starts with a record for each row, so that a row lies in one page and not in one for
+each column. For a column whose rows vary in length, the record has the position of the row's items,
+which come after all records, and their number.
 """
 
 import hashlib
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sysmill.core.cache import cached_file
+from sysmill.core.cache import checked_copy
 from sysmill.core.inputs import Bytes
 from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, checked_digest, map_file
 from sysmill.core.memory import gather
+from sysmill.core.paging import Pager, request
 
-_ALIGNMENT = 64
-
-
-class _Column(NamedTuple):
-    dtype: np.dtype[Any]
-    item: tuple[int, ...]
-    item_bytes: int
-    varies: bool
-    """Whether a row is a list of items, and not one."""
-    slot: int
-    """Where the position of its values is among a file's. That of its offsets follows."""
+_PLACE = np.dtype((np.int64, (2,)))
+_DECODED_BYTES = 1 << 20  # of records at a time, which the processor's cache holds
+_ITEM_ALIGNMENT = 8
 
 
 class Columns:
@@ -44,98 +37,109 @@ class Columns:
 
     def __init__(self, files: PartFiles, specs: Mapping[str, Spec]) -> None:
         self._files = files
-        self._columns: dict[str, _Column] = {}
-        for number, (name, (dtype, shape)) in enumerate(specs.items()):
-            item = tuple(size for size in shape if size is not None)
-            item_bytes = math.prod(item) * np.dtype(dtype).itemsize
-            self._columns[name] = _Column(
-                np.dtype(dtype), item, item_bytes, None in shape, 2 * number
-            )
+        self._items = {
+            name: np.dtype((dtype, tuple(size for size in shape if size is not None)))
+            for name, (dtype, shape) in specs.items()
+        }
+        self._lists = [name for name, spec in specs.items() if None in spec.shape]
+        fields = self._items | dict.fromkeys(self._lists, _PLACE)
+        self._record = np.dtype(list(fields.items()), align=True)
+        self._offsets = {name: field[1] for name, field in (self._record.fields or {}).items()}
         self._maps: list[Bytes] = []
-        self._starts = PerFile(files, 2 * len(specs), self._open)
+        self._starts = PerFile(files, 1, self._open)
+        least_bytes = max(files.first_row[-1] * self._record.itemsize, files.sizes.sum())
+        self._pager = Pager(int(least_bytes))
 
     def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
         """Return a copy of each column at `rows`: stacked, or concatenated if lengths vary."""
-        located, taken = self._locate(rows), {}
-        for name, column in self._columns.items():
-            addresses, lengths = _find(column, *located)
-            count = lengths.sum() if column.varies else len(rows)
-            taken[name] = np.empty((count, *column.item), column.dtype)
-            gather(addresses, lengths * column.item_bytes, taken[name].reshape(-1).view(np.uint8))
-        return taken
+        records = _copied(self._locate(rows)[1], np.ones_like(rows), self._record)
+        return {
+            name: _copied(*self.find(name, rows), item)
+            if name in self._lists
+            else records[name].copy()
+            for name, item in self._items.items()
+        }
 
     def find(self, name: str, rows: Rows) -> tuple[Rows, Rows]:
         """For a kernel, return the address of each row's values and the length of its `None`."""
-        return _find(self._columns[name], *self._locate(rows))
+        starts, records = self._locate(rows)
+        addresses, lengths = records + self._offsets[name], np.ones(len(rows), np.int64)
+        if name in self._lists:
+            positions, lengths = _copied(addresses, lengths, _PLACE).T.copy()
+            addresses = starts + positions
+            if self._pager.is_short_of_memory():
+                request(addresses, lengths * self._items[name].itemsize)
+        return addresses, lengths
 
-    def _locate(self, rows: Rows) -> tuple[NDArray[np.int64], Rows]:
+    def _locate(self, rows: Rows) -> tuple[Rows, Rows]:
+        """Return the address of each row's file, and of its record."""
         files, within = self._files.locate(rows)
-        return self._starts.covering(files).take(files, axis=0), within
+        starts = self._starts.covering(files).take(files)
+        records = starts + within * self._record.itemsize
+        if self._pager.is_short_of_memory():
+            request(records, self._record.itemsize)
+        return starts, records
 
     def _open(self, file: int) -> list[int]:
         shard = self._files.shards[file]
-        layout = hashlib.sha256(repr(list(self._columns.items())).encode()).hexdigest()[:16]
+        layout = hashlib.sha256(repr((self._items, self._lists)).encode()).hexdigest()[:16]
         path = self._files.cache / "columns" / f"{checked_digest(shard)}-{layout}"
 
         def write(draft: Path) -> None:
             with draft.open("wb") as sink:
                 self._decode(file, sink)
 
-        content = map_file(cached_file(path, lambda copy: self._is_whole(copy, shard.rows), write))
+        content = map_file(checked_copy(path, write))
+        if not self._is_whole(content, shard.rows):
+            raise self._files.damaged(file, f"its copy {path} is damaged, so delete that")
         self._maps.append(content)
-        return (content.ctypes.data + self._footer(content)[:-1]).tolist()
+        return [content.ctypes.data]
 
-    def _footer(self, content: Bytes) -> NDArray[np.int64]:
-        return content[-8 * (2 * len(self._columns) + 1) :].view(np.int64)
-
-    def _is_whole(self, path: Path, rows: int) -> bool:
-        """Whether every position and offset leads inside the file, since kernels follow them."""
-        content = map_file(path)
-        if len(content) % 8 or len(content) < 8 * (2 * len(self._columns) + 1):
+    def _is_whole(self, content: Bytes, rows: int) -> bool:
+        """Whether every record and list lies inside the file, since kernels follow them."""
+        if len(content) < rows * self._record.itemsize:
             return False
-        footer, end = self._footer(content).tolist(), 0
-        for column in self._columns.values():
-            values, bounds = footer[column.slot : column.slot + 2]
-            count = rows + 1 if column.varies else 1
-            if not end <= values <= bounds <= len(content) - 8 * count:
+        records = np.frombuffer(content, self._record, rows)
+        for name in self._lists:
+            positions, lengths = records[name].T
+            room = (len(content) - positions) // self._items[name].itemsize
+            if not ((positions >= 0) & (lengths >= 0) & (lengths <= room)).all():
                 return False
-            end = bounds + 8 * count
-            offsets = content[bounds:end].view(np.int64)
-            size = (int(offsets[-1]) if column.varies else rows) * column.item_bytes
-            is_sorted = count == 1 or (offsets[:-1] <= offsets[1:]).all()
-            if offsets[0] or not is_sorted or size + -size % _ALIGNMENT != bounds - values:
-                return False
-        return footer[-1] == len(content)
+        return True
 
     def _decode(self, file: int, sink: BinaryIO) -> None:
-        parquet, positions = self._files.parquet(file), []
-        for name, (dtype, item, item_bytes, varies, _) in self._columns.items():
-            positions.append(_aligned(sink))
-            first, lengths = sink.tell(), [np.zeros(1, np.int64)]
-            for group in range(parquet.num_row_groups):
-                for chunk in parquet.read_row_group(group, [name], use_threads=False)[0].chunks:
-                    if varies:
-                        lengths.append(np.diff(chunk.offsets.to_numpy()))
-                    sink.write(_flat_values(chunk, dtype).data)
-            offsets = np.concatenate(lengths).cumsum()
-            items = offsets[-1] if varies else self._files.shards[file].rows
-            if sink.tell() - first != items * item_bytes:
-                raise self._files.damaged(
-                    file, f"column {name!r} does not hold items of shape {item}"
-                )
-            positions.append(_aligned(sink))
-            sink.write(offsets.data)
-        size = _aligned(sink) + 8 * (len(positions) + 1)
-        sink.write(np.array([*positions, size], np.int64).data)
+        parquet, written = self._files.parquet(file), 0
+        if parquet.metadata.num_rows != self._files.shards[file].rows:
+            raise self._files.damaged(file, "its number of rows is not the manifest's")
+        end = parquet.metadata.num_rows * self._record.itemsize
+        # A group at a time, since the rows of a list may be of any size.
+        for group in range(parquet.num_row_groups):
+            table = parquet.read_row_group(group, list(self._items), use_threads=False)
+            for batch in table.to_batches(1 + _DECODED_BYTES // self._record.itemsize):
+                records = np.zeros(len(batch), self._record)
+                for name, item in self._items.items():
+                    values, is_list = _flat_values(batch[name], item.base), name in self._lists
+                    lengths = np.diff(batch[name].offsets.to_numpy()) if is_list else None
+                    count = len(batch) if lengths is None else int(lengths.sum())
+                    if values.nbytes != count * item.itemsize:
+                        cause = f"column {name!r} does not hold items of shape {item.shape}"
+                        raise self._files.damaged(file, cause)
+                    if lengths is None:
+                        records[name] = values.reshape(count, *item.shape)
+                    else:
+                        end = sink.seek(end + -end % _ITEM_ALIGNMENT)
+                        positions = end + (lengths.cumsum() - lengths) * item.itemsize
+                        records[name] = np.stack([positions, lengths], axis=1)
+                        end += sink.write(values.data)
+                sink.seek(written)
+                written += sink.write(records.view(np.uint8).data)
+        sink.truncate(end)
 
 
-def _find(column: _Column, starts: NDArray[np.int64], within: Rows) -> tuple[Rows, Rows]:
-    values, count = starts[:, column.slot], len(within)
-    if not column.varies:
-        return values + within * column.item_bytes, np.ones(count, np.int64)
-    bounds, sizes = np.empty((count, 2), np.int64), np.full(count, 16, np.int64)
-    gather(starts[:, column.slot + 1] + 8 * within, sizes, bounds.reshape(-1).view(np.uint8))
-    return values + bounds[:, 0] * column.item_bytes, bounds[:, 1] - bounds[:, 0]
+def _copied(addresses: Rows, lengths: Rows, item: np.dtype[Any]) -> NDArray[Any]:
+    values = np.empty(lengths.sum(), item)
+    gather(addresses, lengths * item.itemsize, values.reshape(-1).view(np.uint8))
+    return values
 
 
 def _flat_values(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -144,8 +148,3 @@ def _flat_values(values: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     if values.null_count:
         values = values.fill_null(np.nan if dtype.kind == "f" else -1)
     return np.ascontiguousarray(values.to_numpy(zero_copy_only=False), dtype)
-
-
-def _aligned(sink: BinaryIO) -> int:
-    sink.write(bytes(-sink.tell() % _ALIGNMENT))
-    return sink.tell()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from sysmill.core.errors import Damaged
 from sysmill.core.inputs import Bytes
+from sysmill.core.paging import Pager
 
 Rows: TypeAlias = NDArray[np.int64]
 """Contiguous and writable, so a kernel compiles for one type."""
@@ -49,6 +50,7 @@ class PartFiles:
         self.shards, self.cache = shards, cache
         self.first_row: Rows = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)
         self.sizes: Rows = np.array([shard.size for shard in shards], np.int64)
+        self.pager = Pager(int(self.sizes.sum()))
         self._fetch = fetch
         self._maps: dict[str, Bytes] = {}
         self._addresses = PerFile(self, 1, lambda file: [self.content(file).ctypes.data])

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sysmill.core.cache import cached_file
+from sysmill.core.cache import checked_copy
 from sysmill.core.errors import UsageError, unknown
 from sysmill.core.loader import StoredTable
 from sysmill.core.mapped import PartFiles, Shard, checked_digest, damaged
@@ -124,4 +124,4 @@ def _cached_shard(storage: Storage, cache: Path, shard: Shard) -> Path:
 
     name = shard.location.removeprefix(storage.url(""))
     path = cache / "shards" / checked_digest(shard)
-    return cached_file(path, lambda copy: copy.stat().st_size == shard.size, download)
+    return checked_copy(path, download, shard.sha256)

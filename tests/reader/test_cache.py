@@ -1,0 +1,87 @@
+import errno
+import hashlib
+import os
+import shutil
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sysmill.core import cache
+from sysmill.core.cache import DAY_S, cached_file, checked_copy
+from sysmill.core.errors import Fault
+
+
+def copy_of(folder, content, writes=None):
+    def write(draft):
+        draft.write_bytes(content)
+        if writes is not None:
+            writes.append(content)
+
+    return checked_copy(folder / "shards" / hashlib.sha256(content).hexdigest(), write)
+
+
+def days_later(monkeypatch, days, free_share=0.5):
+    now, disk = time.time(), types.SimpleNamespace(total=1, free=free_share)
+    monkeypatch.setattr(cache, "time", types.SimpleNamespace(time=lambda: now + days * DAY_S))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
+
+
+def test_one_of_many_writes_a_cached_file(tmp_path):
+    (tmp_path / "entry.tmp").write_text("what a killed writer left")
+    writes = []
+
+    def write(draft):
+        writes.append(draft)
+        time.sleep(0.05)
+        draft.write_text("whole")
+
+    def read(_):
+        return cached_file(tmp_path / "entry", lambda path: True, write).read_text()
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(read, range(8))) == {"whole"}
+    assert len(writes) == 1 and os.listdir(tmp_path) == ["entry"]
+
+
+def test_a_copy_is_read_again_only_when_its_seal_is_stale(tmp_path, monkeypatch):
+    writes, reads, checksum = [], [], cache._checksum
+    path = copy_of(tmp_path, b"whole", writes)
+    monkeypatch.setattr(cache, "_checksum", lambda path: reads.append(path) or checksum(path))
+    copy_of(tmp_path, b"whole", writes)
+    assert not reads
+    days_later(monkeypatch, 8)
+    for _ in range(2):
+        copy_of(tmp_path, b"whole", writes)
+    assert reads == [path] and len(writes) == 1
+
+
+def test_a_cache_that_was_copied_elsewhere_is_checked_and_kept(tmp_path):
+    writes = []
+    copy_of(tmp_path / "here", b"whole", writes)
+    shutil.copytree(tmp_path / "here", tmp_path / "there")
+    assert copy_of(tmp_path / "there", b"whole", writes).read_bytes() == b"whole"
+    assert len(writes) == 1
+
+
+@pytest.mark.parametrize(("days", "free_share", "kept"), [(31, 0.5, 0), (2, 0.5, 1), (2, 0.05, 0)])
+def test_copies_that_lie_unused_make_way(tmp_path, monkeypatch, days, free_share, kept):
+    unused, used = copy_of(tmp_path, b"unused"), copy_of(tmp_path, b"used")
+    (foreign := tmp_path / "shards/notes.txt").touch()
+    for path in (tmp_path / "shards").iterdir():
+        os.utime(path, (0, time.time() - days * DAY_S))
+    copy_of(tmp_path, b"used")
+    days_later(monkeypatch, 0.1, free_share)
+    copy_of(tmp_path, b"new")
+    assert len([*unused.parent.glob(f"{unused.name}*")]) == 2 * kept
+    assert used.exists() and foreign.exists()
+
+
+def test_a_full_disk_says_what_to_set(tmp_path):
+    def write(draft):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(Fault, match=r"is full.*SYSMILL_CACHE"):
+        checked_copy(tmp_path / "shards/copy", write)
+    assert not os.listdir(tmp_path / "shards")
