@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sysmill.pipelines.config import Config
 from sysmill.pipelines.inputs import FoundTable, Resolver, find_tables
 from sysmill.pipelines.units import pack
-from sysmill.store.commit import BuiltTable, assemble, missing_files, objections
-from sysmill.store.manifest import TableEntry, newest_manifest
+from sysmill.store.commit import BuiltTable, assemble, objections
+from sysmill.store.manifest import TableEntry, is_still_whole, newest_manifest
 from sysmill.store.plan import Plan, PlannedTable, Unit
 from sysmill.store.receipts import Receipt, Verdict, judge, read_receipt, receipt_path
 from sysmill.store.recipe import TableSpec
@@ -83,7 +83,7 @@ def plan_work(
         results = ((u.reused, True) for u in work.reusable if u.table == name and u.reused)
         built, old = assemble(plan["tables"][name], results), before.get(name)
         work.objections.extend(objections(plan, {name: built.entry}, before))
-        if old and old["source"] == built.entry["source"] and not missing_files(old, outputs):
+        if old and is_still_whole(old, built.entry, outputs):
             work.unchanged[name] = built._replace(entry=old)
     return work
 

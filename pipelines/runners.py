@@ -83,6 +83,7 @@ def new_pipeline(runner: Runner, threads: int) -> Any:
     if runner.is_local:
         # The name DirectRunner would download Prism first, and a segfault hangs `multi_processing`.
         ours = ["--direct_running_mode=in_memory", f"--direct_num_workers={threads}"]
+        ours.append("--no_pipeline_type_check")  # the graph is fixed, and the check is slow
     else:
         # Staging `pip freeze` takes seconds, and needs a folder that the whole cluster shares.
         ours = ["--experiments=disable_logging_submission_environment"]

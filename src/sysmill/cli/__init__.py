@@ -1,5 +1,7 @@
 """The `sysmill` command. Results go to stdout, and progress and messages to stderr."""
 
+import gc
+import os
 import pkgutil
 from typing import Any
 
@@ -32,6 +34,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             raise click.UsageError(unknown("command", cmd_name, COMMANDS), ctx)
+        # No command multiplies matrices, and idle BLAS threads spin while the imports run.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(100_000)  # imports and listings make many objects, and hardly any cycles
         return pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name][0]}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import os
 import signal
 import warnings
@@ -65,7 +64,6 @@ def build(
     beam_options: list[str],
 ) -> None:
     """Build the dataset that FILE describes (by default mill.toml), redoing only what changed."""
-    gc.set_threshold(100_000)  # listing makes objects by the million, and no cycles
     if dry_run:
         config = load_config(file)
         Runner.parse(beam_options)

@@ -14,12 +14,13 @@ from sysmill.store.manifest import (
     TableEntry,
     encode_manifest,
     manifest_path,
+    missing_files,
     read_manifest,
 )
 from sysmill.store.plan import Plan, PlannedTable, Summary, run_path
 from sysmill.store.recipe import digest
 from sysmill.store.runs import COMMIT_WITHIN_S, require_alive
-from sysmill.store.storage import Stat, Storage
+from sysmill.store.storage import Storage
 
 
 class BuiltTable(NamedTuple):
@@ -67,14 +68,6 @@ def assemble(table: PlannedTable, results: Iterable[tuple[Summary, bool]]) -> Bu
     )
     processed = sum(summary["accepted"] for summary, reused in unique.values() if not reused)
     return BuiltTable(spec["name"], entry, len(summaries), processed)
-
-
-def missing_files(entry: TableEntry, present: Mapping[str, Stat]) -> list[str]:
-    return [
-        file["path"]
-        for file in entry["files"]
-        if file["path"] not in present or present[file["path"]].size != file["bytes"]
-    ]
 
 
 def commit(storage: Storage, plan: Plan, built: Iterable[BuiltTable]) -> Result:
@@ -127,7 +120,7 @@ def _check_complete(storage: Storage, plan: Plan, tables: Mapping[str, BuiltTabl
     for name, planned in plan["tables"].items():
         if (units := tables[name].units if name in tables else 0) != planned["units"]:
             raise Fault(f"the runner returned {units} of {planned['units']} units of {name!r}.")
-        if missing := missing_files(tables[name].entry, present):
+        if missing := missing_files(tables[name].entry["files"], present):
             raise Fault(
                 f"{storage.url(missing[0])} is missing or cut short. "
                 "Check that all workers share the output, and build again."

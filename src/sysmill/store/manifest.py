@@ -4,10 +4,12 @@ import contextlib
 import fcntl
 import json
 import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import IO, Any, TypedDict
 
 from sysmill.core.errors import Damaged, UsageError, unknown
-from sysmill.store.storage import Storage
+from sysmill.store.storage import Stat, Storage
 
 FORMAT = 1
 TABLE_WIDE = "all"
@@ -122,6 +124,19 @@ def table_entry(manifest: Manifest, name: str) -> TableEntry:
     return manifest["tables"][name]
 
 
+def missing_files(files: Iterable[FileEntry], present: Mapping[str, Stat]) -> list[str]:
+    return [
+        file["path"]
+        for file in files
+        if file["path"] not in present or present[file["path"]].size != file["bytes"]
+    ]
+
+
+def is_still_whole(published: TableEntry, built: TableEntry, present: Mapping[str, Stat]) -> bool:
+    """Tell whether a published table can stand for one just built, table-wide parts and all."""
+    return published["source"] == built["source"] and not missing_files(published["files"], present)
+
+
 def rows_by_split(table: TableEntry) -> dict[str, int]:
     """Return the rows of each split that has any."""
     rows: dict[str, int] = {}
@@ -168,6 +183,13 @@ def _no_such_version(storage: Storage, version: int) -> UsageError:
     if storage.stat(REFUSED):
         advice = "Its only builds were refused, and `sysmill rejects` says why."
         return UsageError(f"{storage.location} has no version yet. {advice}")
-    return UsageError(
-        f"{storage.location} holds no dataset. Give the `output` of a finished `sysmill build`."
-    )
+    return UsageError(f"{storage.location} holds no dataset. {_where_to_look(storage)}")
+
+
+def _where_to_look(storage: Storage) -> str:
+    if storage.is_local:
+        place = Path(storage.location)
+        folder = place.parent if place.is_file() else place
+        if near := min(folder.glob("*/manifests"), default=None):
+            return f"Did you mean {near.parent}?"
+    return "Run `sysmill build` first, and give the `output` that its mill.toml names."

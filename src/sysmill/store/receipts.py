@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias, TypedDict
 
 from sysmill.core.inputs import File
 from sysmill.store.contents import checksum, read_file, trusted_stamp
+from sysmill.store.manifest import missing_files
 from sysmill.store.plan import InputLimits, Summary, Unit
 from sysmill.store.recipe import digest
 from sysmill.store.storage import Moved, Stat, Storage, is_url
@@ -86,9 +87,8 @@ def judge(
         return Verdict(None, "a limit that caused a reject has changed")
     if limits["input_mb"] < receipt["input_mb"]:
         return Verdict(None, "input_mb has been lowered")
-    for entry in receipt["summary"]["files"]:
-        if entry["path"] not in outputs or outputs[entry["path"]].size != entry["bytes"]:
-            return Verdict(None, f"{entry['path']} is missing or cut short")
+    if missing := missing_files(receipt["summary"]["files"], outputs):
+        return Verdict(None, f"{missing[0]} is missing or cut short")
     restamped: dict[str, Source] = {}
     for file in (file for item in unit.inputs for file in item.files):
         size, crc, stamp = receipt["sources"][file.name]

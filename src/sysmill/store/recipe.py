@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from sysmill.core.kind import Kind
-from sysmill.core.source import source_hash
+from sysmill.core.source import PACKAGE, source_hash
 
 SHARED_SOURCE = ("core", "store", "workers", "transforms")
 SHARED_LIBRARIES = ("numpy", "pyarrow")
@@ -61,6 +61,8 @@ def kind_of(spec: KindSpec) -> Kind[Any]:
 @functools.cache
 def tooling_of(kind: Kind[Any]) -> Tooling:
     domain = Path(inspect.getfile(type(kind))).parent
+    while PACKAGE in domain.parent.parents:  # a kind in a subpackage uses the rest of its domain
+        domain = domain.parent
     libraries = sorted({*SHARED_LIBRARIES, *kind.libraries})
     return Tooling(
         source=digest([source_hash(folder) for folder in (domain, *SHARED_SOURCE)]),

@@ -16,7 +16,8 @@ def read_settings(location: str) -> tuple[dict[str, Any], str]:
         advice = "`sysmill init DIR` writes one for the inputs in DIR."
         raise UsageError(f"{location}: there is no such configuration file. {advice}") from None
     except IsADirectoryError:
-        raise UsageError(f"{location} is a folder. Name the mill.toml in it.") from None
+        advice = f"Name a mill.toml, or write one for its files with `sysmill init {location}`."
+        raise UsageError(f"{location} is a folder. {advice}") from None
     except UnicodeDecodeError as error:
         raise UsageError(
             f"{location}: byte {error.start} is not UTF-8. Save it as UTF-8."

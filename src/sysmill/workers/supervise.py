@@ -9,8 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 from sysmill.core.errors import Fault, describe
 from sysmill.core.inputs import Input, Reject, as_utf8
 from sysmill.core.kind import Converted
-from sysmill.store.commit import BuiltTable, missing_files
-from sysmill.store.manifest import RejectEntry, TableEntry, inputs_with_rows, read_manifest
+from sysmill.store.commit import BuiltTable
+from sysmill.store.manifest import (
+    RejectEntry,
+    TableEntry,
+    inputs_with_rows,
+    is_still_whole,
+    read_manifest,
+)
 from sysmill.store.plan import InputLimits, Plan, Summary, Unit
 from sysmill.store.receipts import make_receipt, read_receipt, write_receipt
 from sysmill.store.recipe import KindSpec, digest, kind_of
@@ -141,8 +147,7 @@ def finish_table(plan: Plan, table: BuiltTable) -> BuiltTable:
     pool = pool_for(plan["run"])
     with _faults(pool):
         before = _published(storage, plan, table.name)
-        is_same = before and before["source"] == table.entry["source"]
-        if before and is_same and not missing_files(before, storage.list(f"tables/{table.name}")):
+        if before and is_still_whole(before, table.entry, storage.list(f"tables/{table.name}")):
             return table._replace(entry=before)
         supervisor, files = _Supervisor(pool, plan["limits"], table.name), table.entry["files"]
         with _scratch(storage) as scratch:
