@@ -8,7 +8,7 @@ from sysmill.pipelines.config import Config
 from sysmill.pipelines.inputs import Resolver
 from sysmill.pipelines.job import run_job, watch_receipts
 from sysmill.pipelines.planner import Work, plan_work
-from sysmill.pipelines.runners import THREADS_PER_WORKER, Runner, new_pipeline
+from sysmill.pipelines.runners import Runner, new_pipeline
 from sysmill.store.commit import Result, publish
 from sysmill.store.plan import run_path, unit_paths, write_plan
 from sysmill.store.receipts import write_receipt
@@ -58,7 +58,7 @@ def _run(storage: Storage, work: Work, runner: Runner, workers: int, progress: P
             running.enter_context(watch_receipts(storage, pending, progress))
         plan_url = write_plan(storage, work.plan, work.units())
         give_way_to_gc(storage, run)
-        pipeline = new_pipeline(runner, max(min(THREADS_PER_WORKER * workers, len(pending)), 1))
+        pipeline = new_pipeline(runner)
         try:
             run_job(pipeline, plan_url, wait=not runner.detached)
         except Fault as error:

@@ -14,8 +14,6 @@ from sysmill.core.errors import Fault, UsageError, unknown
 from sysmill.store.storage import is_url
 
 LOCAL_RUNNERS = ("direct", "fnapi")
-THREADS_PER_WORKER = 4
-"""The local runner deals units to its threads once. Spare threads even out the load."""
 
 
 class Runner(NamedTuple):
@@ -68,7 +66,7 @@ class Runner(NamedTuple):
                 )
 
 
-def new_pipeline(runner: Runner, threads: int) -> Any:
+def new_pipeline(runner: Runner) -> Any:
     """Import Beam and return an empty pipeline, or raise `UsageError` for wrong options."""
     logging.getLogger().addHandler(logging.NullHandler())  # or Beam logs to stderr as it loads
     gc.disable()
@@ -82,7 +80,7 @@ def new_pipeline(runner: Runner, threads: int) -> Any:
 
     if runner.is_local:
         # The name DirectRunner would download Prism first, and a segfault hangs `multi_processing`.
-        ours = ["--direct_running_mode=in_memory", f"--direct_num_workers={threads}"]
+        ours = ["--direct_running_mode=in_memory", "--direct_num_workers=1"]
         ours.append("--no_pipeline_type_check")  # the graph is fixed, and the check is slow
     else:
         # Staging `pip freeze` takes seconds, and needs a folder that the whole cluster shares.

@@ -13,7 +13,6 @@ from sysmill.core.kind import Kind
 from sysmill.store.plan import Unit
 from sysmill.store.recipe import TableSpec, digest
 
-INPUT_OVERHEAD = 4 << 10
 ALONE_FROM = 64 << 20
 SMALLEST_UNIT = 256 << 10
 LARGEST_UNIT = 128 << 20
@@ -35,9 +34,8 @@ def pack(spec: TableSpec, kind: Kind[Any], inputs: Sequence[Input]) -> list[tupl
 
 
 def _weigh(kind: Kind[Any], item: Input) -> _Weighed:
-    weight = INPUT_OVERHEAD + sum(file.size for file in item.files) * kind.cost(item)
     name_hash = hashlib.sha256(item.name.encode(errors="surrogateescape")).digest()
-    return _Weighed(item, weight, int.from_bytes(name_hash))
+    return _Weighed(item, kind.weigh(item), int.from_bytes(name_hash))
 
 
 def _divide(members: list[_Weighed], depth: int) -> Iterator[list[_Weighed]]:

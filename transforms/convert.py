@@ -1,7 +1,7 @@
 """What the transforms of all kinds share: paths in, records and rejects out."""
 
+import functools
 import os
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -13,11 +13,14 @@ from sysmill.core.inputs import Input, Reject, as_utf8
 from sysmill.core.options import check_options
 from sysmill.core.registry import kind_class
 from sysmill.store.listing import Listing
-from sysmill.store.plan import InputLimits
 from sysmill.store.recipe import KindSpec, kind_of, spec_of
 from sysmill.transforms import metrics
+from sysmill.transforms.overlap import Overlap
 from sysmill.workers.limits import Limits
-from sysmill.workers.supervise import convert_input
+from sysmill.workers.supervise import convert_inputs
+
+BATCH_WEIGHT = 4 << 20
+"""Small inputs go to a child together, since a request costs more than converting one."""
 
 
 class ConvertInputs(beam.PTransform):
@@ -38,14 +41,18 @@ class ConvertInputs(beam.PTransform):
         self._limits = check_options(Limits, limits or {}, f"{name}: limits").plain()
 
     def expand(self, paths: PCollection) -> Any:  # Beam warns of a tuple in this annotation
-        convert = beam.FlatMap(_convert, self._spec, self._limits).with_output_types(Any)
+        weigh = functools.partial(_weigh, self._spec)
+        work = functools.partial(convert_inputs, self._spec, self._limits)
+        emit = beam.FlatMap(_emit, self._spec).with_output_types(Any)
         converted = (
             paths
             | "FindInputs" >> beam.FlatMap(_find_inputs, self._spec)
             # Not a Reshuffle, which Flink drops if there is another upstream, as in `Create`.
             | "Spread" >> beam.GroupByKey()
             | "TakeInputs" >> beam.FlatMapTuple(lambda _name, items: items)
-            | "Convert" >> convert.with_outputs("rejects", main="records")
+            | "Batch" >> beam.BatchElements(BATCH_WEIGHT, BATCH_WEIGHT, element_size_fn=weigh)
+            | "Convert" >> beam.ParDo(Overlap(work, threads=lambda: 1, ahead=1))
+            | "Emit" >> emit.with_outputs("rejects", main="records")
         )
         converted.records.element_type, converted.rejects.element_type = self.record_type, Reject
         return converted.records, converted.rejects
@@ -59,14 +66,17 @@ def _find_inputs(path: str, spec: KindSpec) -> list[tuple[str, Any]]:
     return [(as_utf8(item.name), item) for item in inputs]
 
 
-def _convert(item: Input, spec: KindSpec, limits: InputLimits) -> Iterator[Any]:
-    started = time.monotonic()
-    outcome = convert_input(spec, item, limits)
-    elapsed = [round(1000 * (time.monotonic() - started))]
-    size = sum(file.size for file in item.files)
-    if isinstance(outcome, Reject):
-        metrics.count_inputs(elapsed, [outcome.code], 0, size)
-        yield TaggedOutput("rejects", outcome)
-    else:
-        metrics.count_inputs(elapsed, [], sum(len(p.parts["index"]) for p in outcome.pieces), size)
-        yield from kind_of(spec).records(outcome)
+def _weigh(spec: KindSpec, item: Input) -> int:
+    return min(round(kind_of(spec).weigh(item)), BATCH_WEIGHT)
+
+
+def _emit(converted: Any, spec: KindSpec) -> Iterator[Any]:
+    for item, outcome, elapsed in converted:
+        size = sum(file.size for file in item.files)
+        if isinstance(outcome, Reject):
+            metrics.count_inputs([elapsed], [outcome.code], 0, size)
+            yield TaggedOutput("rejects", outcome)
+        else:
+            rows = sum(len(piece.parts["index"]) for piece in outcome.pieces)
+            metrics.count_inputs([elapsed], [], rows, size)
+            yield from kind_of(spec).records(outcome)

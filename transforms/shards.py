@@ -17,7 +17,9 @@ from sysmill.store.plan import Unit, read_plan, read_units, unit_paths
 from sysmill.store.splits import DEFAULT_SHARES, Splitter
 from sysmill.store.storage import open_storage
 from sysmill.transforms import metrics
-from sysmill.workers.supervise import finish_table, process_unit
+from sysmill.transforms.overlap import Overlap
+from sysmill.workers.pool import pool_for
+from sysmill.workers.supervise import Processed, finish_table, process_unit
 
 _plan = functools.lru_cache(maxsize=8)(read_plan)
 
@@ -59,7 +61,10 @@ class ProcessUnits(_Step):
     """Turn each pending unit into shards and a receipt. Emits each unit's summary by table."""
 
     def expand(self, units: PCollection) -> PCollection:
-        return units | "Convert" >> beam.Map(_process, self.plan)
+        work = functools.partial(_process, self.plan)
+        threads = functools.partial(_threads, self.plan)
+        processed = units | "Convert" >> beam.ParDo(Overlap(work, threads, ahead=0))
+        return processed | "Count" >> beam.MapTuple(_count)
 
 
 class FinishTables(_Step):
@@ -89,12 +94,20 @@ def _read_units(path: str, plan_url: str) -> Iterator[Any]:
     yield from read_units(open_storage(_plan(plan_url)["output"]), path)
 
 
-def _process(unit: Any, plan_url: str) -> tuple[str, Any]:
+def _threads(plan_url: str) -> int:
+    return pool_for(_plan(plan_url)["run"]).threads
+
+
+def _process(plan_url: str, unit: Any) -> tuple[Unit, Processed | None]:
     unit = Unit._make(unit)
-    if unit.reused:
+    return unit, None if unit.reused else process_unit(_plan(plan_url), unit)
+
+
+def _count(unit: Any, processed: Any) -> tuple[str, Any]:
+    if not processed:
         metrics.count("units-reused")
         return unit.table, (unit.reused, True)
-    summary, restarts, bytes_read, milliseconds = process_unit(_plan(plan_url), unit)
+    summary, restarts, bytes_read, milliseconds = processed
     rows = sum(file["rows"] for file in summary["files"] if file["part"] == "index")
     metrics.count_inputs(milliseconds, (r["code"] for r in summary["rejects"]), rows, bytes_read)
     metrics.count("bytes-written", sum(file["bytes"] for file in summary["files"]))

@@ -1,7 +1,9 @@
 """The machinery of the public transforms, and the graph in a pipeline of the user's own."""
 
+import apache_beam as beam
 import pytest
 from apache_beam.metrics import MetricsFilter
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
 
 from sysmill.core.errors import UsageError
 from sysmill.pipelines import BuildDataset
@@ -67,3 +69,16 @@ def test_the_graph_counts_what_it_did(mill):
         "child-restarts": 1,
     }
     assert metrics["distributions"][0].result.count == 21
+
+
+def test_records_keep_the_window_of_their_path(mill, monkeypatch):
+    class InWindows(beam.PTransform):
+        def expand(self, numbers):
+            paths = numbers | beam.Map(lambda n: TimestampedValue(f"in/f{n}.txt", 10 * n))
+            rows, _ = paths | beam.WindowInto(FixedWindows(10)) | ParseToys()
+            starts = rows | beam.Map(lambda row, w=beam.DoFn.WindowParam: (row.input, int(w.start)))
+            return starts | "Globally" >> beam.WindowInto(GlobalWindows())
+
+    monkeypatch.chdir(mill.root)
+    found = run_transform(InWindows(), range(5))
+    assert sorted(found) == sorted(2 * [(f"in/f{n}.txt", 10 * n) for n in range(5)])

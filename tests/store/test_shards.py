@@ -15,7 +15,7 @@ def test_a_full_shard_starts_another_in_every_part_and_names_follow_content(tmp_
     writer = shards.ShardWriter("t", parts, shards.Scratch(tmp_path, is_final=True))
     for start in range(0, 1000, 100):
         rows = pa.table([range(start, start + 100)], schema=SCHEMA)
-        writer.write("train" if start else "test", {"data": rows, "index": rows})
+        writer.write([("train" if start else "test", {"data": rows, "index": rows})])
     drafts = writer.close()
 
     data = [pa.ipc.open_file(d.local).read_all() for d in drafts if d.entry["part"] == "data"]

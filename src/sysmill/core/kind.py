@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from sysmill.core.inputs import Bytes, Input, Job, Listing
 from sysmill.core.parts import Part
 
+INPUT_OVERHEAD = 4 << 10
+
 
 class KindOptions(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):
     """The options of a table. They must survive `model_dump(mode="json")` and validation."""
@@ -66,6 +68,10 @@ class Kind(ABC, Generic[Options]):
     def cost(self, item: Input) -> float:
         """Return the work that a byte of this input takes, where a byte of plain log takes 1."""
         return 1.0
+
+    def weigh(self, item: Input) -> float:
+        """Return the work that an input takes, in bytes of plain log."""
+        return INPUT_OVERHEAD + sum(file.size for file in item.files) * self.cost(item)
 
     def table_schema(self, inputs: Sequence[Input], listing: Listing) -> Any:
         """Return, as JSON values, what all rows share. The manifest keeps it for the reader."""

@@ -25,7 +25,7 @@ from sysmill.store.listing import Listing
 from sysmill.store.recipe import spec_of
 from sysmill.store.storage import is_url
 from sysmill.workers.limits import Limits
-from sysmill.workers.supervise import convert_input
+from sysmill.workers.supervise import convert_inputs
 
 FIRST_TRIALS, MOST_TRIALS = 20, 500
 """So many inputs of a table are converted on trial, the second if one of the first is rejected."""
@@ -175,7 +175,7 @@ class _Surveyor:
             for item in small[:: -(-len(small) // count) or 1]:
                 if item.name not in done:
                     done.add(item.name)
-                    outcome = convert_input(spec_of(kind), item, _LIMITS.plain())
+                    [(_, outcome, _)] = convert_inputs(spec_of(kind), _LIMITS.plain(), [item])
                     if isinstance(outcome, Reject):
                         # A reject escapes a name that is not UTF-8, which `exclude` would miss.
                         trial.rejects.append(outcome._replace(input=item.name))

@@ -1,9 +1,10 @@
 """Writing a table's files. Each is named after its content, so writing it twice does no harm."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
+from sysmill.core.kind import Piece
 from sysmill.core.parts import Part
 from sysmill.store.manifest import FileEntry
 from sysmill.store.sink import Sink
@@ -36,7 +37,17 @@ class ShardWriter:
         self._drafts: list[Draft] = []
         self._started = 0
 
-    def write(self, split: str, payloads: Mapping[str, Any]) -> None:
+    def write(self, pieces: Iterable[Piece]) -> None:
+        for split, payloads in pieces:
+            self._write(split, payloads)
+
+    def close(self) -> list[Draft]:
+        """Return every file, by split and then in the order written."""
+        for split in list(self._open):
+            self._close(split)
+        return sorted(self._drafts, key=lambda draft: split_order(draft.entry["split"]))
+
+    def _write(self, split: str, payloads: Mapping[str, Any]) -> None:
         files = self._open.setdefault(split, {})
         for part, payload in payloads.items():
             if part not in files:
@@ -48,12 +59,6 @@ class ShardWriter:
             files[part].writer.write(payload)
         if "data" in files and files["data"].size() >= SHARD_BYTES:
             self._close(split)
-
-    def close(self) -> list[Draft]:
-        """Return every file, by split and then in the order written."""
-        for split in list(self._open):
-            self._close(split)
-        return sorted(self._drafts, key=lambda draft: split_order(draft.entry["split"]))
 
     def _close(self, split: str) -> None:
         for part, file in sorted(self._open.pop(split).items()):

@@ -36,6 +36,11 @@ class Pool:
         self._lent: set[Child] = set()
         self._reserved = False
 
+    @property
+    def threads(self) -> int:
+        """How many borrowers keep every child busy. Some are always waiting for the disk."""
+        return 1 if self._size == math.inf else 3 * int(self._size)
+
     def warm_up(self, kinds: Sequence[KindSpec], children: int) -> None:
         """Start children now. Each begins with another kind, so they share the compiling."""
         for number in range(children):

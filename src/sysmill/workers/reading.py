@@ -1,7 +1,9 @@
 """Converting one input in a child: each file is read once, for its checksum and its values."""
 
+import contextlib
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -54,7 +56,7 @@ class Converter:
         self,
         status: Status,
         kind: Kind[Any],
-        inputs: Iterable[Input],
+        inputs: Sequence[Input],
         schema: Any,
         split_of: Callable[[str], str],
         input_mb: float,
@@ -62,6 +64,7 @@ class Converter:
         self.schema, self.max_bytes = schema, int(input_mb * 2**20)
         self.sources: dict[str, Source] = {}
         self._status, self._kind, self._split_of = status, kind, split_of
+        self._inputs = inputs
         self._read: dict[str, Source] = {}
         wanted = (item for item in inputs if not self._refuse_unread(item))
         self._downloads = Downloads(file for item in wanted for file in item.files)
@@ -81,8 +84,16 @@ class Converter:
         self._read[file.name] = file.size, checksum(content), stamp
         return content
 
-    def convert(self, item: Input, lost: Reject | None = None) -> Converted | Reject:
-        """Convert an input, once more if it changes meanwhile. A `lost` one is only checksummed."""
+    def convert_each(self, lost: Mapping[str, Reject]) -> Iterator[tuple[Converted | Reject, int]]:
+        """Yield each input's outcome and its milliseconds. A `lost` one is only checksummed."""
+        with contextlib.closing(self._downloads):
+            for position, item in enumerate(self._inputs):
+                self._status.position, start = position, time.monotonic()
+                yield self._convert(item, lost.get(item.name)), _milliseconds_since(start)
+        self._status.position = len(self._inputs)
+
+    def _convert(self, item: Input, lost: Reject | None) -> Converted | Reject:
+        """Convert an input, once more if it changes meanwhile."""
         self._read = {}
         try:
             outcome = self._attempt(item, lost)
@@ -97,9 +108,6 @@ class Converter:
         self.sources |= {file.name: (file.size, None, file.stamp) for file in item.files}
         self.sources |= self._read
         return outcome
-
-    def close(self) -> None:
-        self._downloads.close()
 
     def _attempt(self, item: Input, lost: Reject | None) -> Converted | Reject:
         if refused := self._refuse_unread(item):
@@ -126,3 +134,7 @@ class Converter:
             message = f"it has {size} bytes, over the limit of {self.max_bytes}."
             return Reject(item.name, "too-large", f"{message} Raise input_mb under [limits].")
         return None
+
+
+def _milliseconds_since(start: float) -> int:
+    return round(1000 * (time.monotonic() - start))

@@ -105,14 +105,18 @@ class _Pulse:
             self._due = time.monotonic() + LOOK_FOR_PLAN_S
 
 
-def convert_input(spec: KindSpec, item: Input, limits: InputLimits) -> Converted | Reject:
-    """Convert one input outside a build."""
-    supervisor = _Supervisor(pool_for(), limits, item.name)
-    while not supervisor.lost:
-        answer = supervisor.call([item], tasks.convert_one, spec, item, limits["input_mb"])
-        if not isinstance(answer, int):
-            return answer
-    return supervisor.lost[item.name]
+def convert_inputs(
+    spec: KindSpec, limits: InputLimits, inputs: Sequence[Input]
+) -> list[tuple[Input, Converted | Reject, int]]:
+    """Convert a few inputs outside a build. Each comes back with its outcome and milliseconds."""
+    supervisor = _Supervisor(pool_for(), limits, inputs[0].name)
+    arguments = spec, inputs, supervisor.lost, limits["input_mb"]
+    answer = supervisor.call(inputs, tasks.convert_some, *arguments)
+    if isinstance(answer, int) and len(inputs) > 1:  # so that limits judge each input by itself
+        return [one for item in inputs for one in convert_inputs(spec, limits, [item])]
+    while isinstance(answer, int):
+        answer = supervisor.call(inputs, tasks.convert_some, *arguments)
+    return [(item, *converted) for item, converted in zip(inputs, answer, strict=True)]
 
 
 def process_unit(plan: Plan, unit: Unit) -> Processed:

@@ -1,14 +1,12 @@
 """What a child can be asked to do."""
 
-import contextlib
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sysmill.core.errors import Fault, UsageError
 from sysmill.core.inputs import Bytes, Input, Reject
-from sysmill.core.kind import Converted
+from sysmill.core.kind import Converted, Piece
 from sysmill.store.manifest import TABLE_WIDE, FileEntry
 from sysmill.store.receipts import Source
 from sysmill.store.recipe import KindSpec, TableSpec, kind_of, tooling_of
@@ -34,12 +32,16 @@ def warm_up(_status: Status, spec: KindSpec) -> None:
     kind_of(spec).warm_up()
 
 
-def convert_one(status: Status, spec: KindSpec, item: Input, input_mb: float) -> Converted | Reject:
-    """Convert an input outside a build."""
-    kind = kind_of(spec)
-    converter = Converter(status, kind, [item], None, Splitter(DEFAULT_SHARES), input_mb)
-    with contextlib.closing(converter):
-        return converter.convert(item)
+def convert_some(
+    status: Status,
+    spec: KindSpec,
+    inputs: Sequence[Input],
+    lost: Mapping[str, Reject],
+    input_mb: float,
+) -> list[tuple[Converted | Reject, int]]:
+    """Convert inputs outside a build. Each outcome comes with its milliseconds."""
+    converter = Converter(status, kind_of(spec), inputs, None, Splitter(DEFAULT_SHARES), input_mb)
+    return list(converter.convert_each(lost))
 
 
 def write_shards(
@@ -59,19 +61,14 @@ def write_shards(
     )
     writer = ShardWriter(table["name"], kind.parts(), scratch) if scratch else None
     rejects, counts, milliseconds = [], Counter[str](), []
-    with contextlib.closing(converter):
-        for status.position, item in enumerate(inputs):
-            started = time.monotonic()
-            outcome = converter.convert(item, lost.get(item.name))
-            if isinstance(outcome, Reject):
-                rejects.append(outcome)
-            elif writer:
-                counts.update({name: int(count) for name, count in outcome.counts.items()})
-                for piece in outcome.pieces:
-                    writer.write(piece.split, piece.parts)
-            del outcome  # or it would count against the next input's memory
-            milliseconds.append(round(1000 * (time.monotonic() - started)))
-    status.position = len(inputs)
+    for outcome, elapsed in converter.convert_each(lost):
+        milliseconds.append(elapsed)
+        if isinstance(outcome, Reject):
+            rejects.append(outcome)
+        elif writer:
+            counts.update({name: int(count) for name, count in outcome.counts.items()})
+            writer.write(outcome.pieces)
+        del outcome  # or it would count against the next input's memory
     drafts = writer.close() if writer else []
     return Written(drafts, rejects, dict(counts), converter.sources, milliseconds)
 
@@ -93,7 +90,7 @@ def write_table_wide(
                     raise Fault(f"{url} is damaged: {error}. Delete it and build again.") from error
 
     writer = ShardWriter(table["name"], kind.parts(), scratch)
-    writer.write(TABLE_WIDE, kind.finish(shards, table["schema"]))
+    writer.write([Piece(TABLE_WIDE, kind.finish(shards, table["schema"]))])
     return writer.close()
 
 
