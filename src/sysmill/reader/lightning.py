@@ -17,7 +17,9 @@ from sysmill.reader.table import Table
 # Lightning comes under two names, and the trainer of one refuses the data modules of the other.
 _USES_OLD_NAME = "pytorch_lightning" in sys.modules and "lightning.pytorch" not in sys.modules
 _PACKAGE = "pytorch_lightning" if _USES_OLD_NAME else "lightning.pytorch"
-_Base: Any = import_extra(_PACKAGE, "lightning").LightningDataModule
+_lightning: Any = import_extra(_PACKAGE, "lightning")
+_Base: Any = _lightning.LightningDataModule
+_Callback: Any = _lightning.Callback
 _ADAPTERS = ("torch", "dgl", "pyg")
 
 
@@ -103,11 +105,8 @@ class DataModule(_Base):
             return
         self._place, self._restored = dict(state_dict), dict(state_dict)
         del self._place["location"], self._place["version"]
-        # The trainer restores its loops next, and after that calls no hook of a data module for
-        # certain: `estimated_stepping_batches` has it ask for the loader before.
-        checkpoint = self.trainer._checkpoint_connector._loaded_checkpoint if self._running else {}
-        if "loops" in checkpoint:
-            _correct_progress(checkpoint["loops"]["fit_loop"])
+        if self._running:  # the trainer shows the checkpoint to its callbacks next
+            self.trainer.callbacks = [*self.trainer.callbacks, _CorrectProgress()]
         if self.version is None and state_dict["location"] == self.dataset.location:
             self._move_to(state_dict["version"])
 
@@ -215,8 +214,16 @@ class _TrainLoader:
         return
 
 
+class _CorrectProgress(_Callback):
+    """Mends the two ways in which Lightning miscounts after a checkpoint between epochs."""
+
+    def on_load_checkpoint(self, trainer: Any, model: Any, checkpoint: dict[str, Any]) -> None:
+        trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]
+        if "loops" in checkpoint:
+            _correct_progress(checkpoint["loops"]["fit_loop"])
+
+
 def _correct_progress(fit_loop: dict[str, Any]) -> None:
-    """Mend the two ways in which Lightning miscounts after a checkpoint between epochs."""
     batches, epochs = fit_loop["epoch_loop.batch_progress"], fit_loop["epoch_progress"]
     current, total = epochs["current"], epochs["total"]
     if current["processed"] != current["started"] or not batches["current"]["ready"]:
