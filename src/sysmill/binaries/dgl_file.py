@@ -7,7 +7,6 @@ Values are little-endian and unaligned:
     graph = OPENING, nodes, nodes, src, dst, no edge ids, two flags, ndata, edata, CLOSING
 """
 
-import functools
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from sysmill.core.loader import Batch
 from sysmill.core.mapped import Rows
 from sysmill.core.parts import PartWriter
 
-CHUNK_NODES = 1 << 15
+CHUNK_NODES = 1 << 13
 """About how many nodes to make dense at a time."""
 MAX_TENSORS = 64
 
@@ -64,13 +63,13 @@ _CLOSING = _words(1) + _text("_N") + _words(1) + _text("_E")
 def write_graphs(sink: BinaryIO, count: int, batches: Iterable[Batch], edge_types: bool) -> None:
     """Write the `count` graphs of some batches, with `feat` and, if asked, `edge_type`."""
     sink.write((_MAGIC + _words(count)).ljust(_HEADER_BYTES, b"\0") + _words(_HEADER_BYTES + 16, 0))
-    offsets = [_HEADER_BYTES + 16]
+    sizes = [np.array([_HEADER_BYTES + 16])]
     for batch in batches:
-        graphs = list(_encode(batch, edge_types))
-        for graph in graphs:
-            offsets.append(offsets[-1] + len(graph))
-        sink.write(b"".join(graphs))
-    sink.write(_words(8 + 8 * count, count, *offsets[:-1], 8 + 8 * count))
+        content, graph_sizes = _encode(batch, edge_types)
+        sink.write(content.data)
+        sizes.append(graph_sizes)
+    offsets = np.concatenate(sizes).cumsum()[:-1]
+    sink.write(_words(8 + 8 * count, count) + offsets.tobytes() + _words(8 + 8 * count))
 
 
 def chunks(num_nodes: Any) -> list[slice]:
@@ -80,30 +79,42 @@ def chunks(num_nodes: Any) -> list[slice]:
     return list(map(slice, starts, [*starts[1:], len(num_nodes)]))
 
 
-def _encode(batch: Batch, edge_types: bool) -> Iterator[bytes]:
-    num_nodes, num_edges, feat = batch["num_nodes"], batch["num_edges"], batch["feat"]
-    first_nodes = np.repeat(num_nodes.cumsum() - num_nodes, num_edges)
-    src, dst, types = batch["src"] - first_nodes, batch["dst"] - first_nodes, batch["edge_type"]
-    node = edge = 0
-    for nodes, edges in zip(num_nodes.tolist(), num_edges.tolist(), strict=True):
-        opening, ids, before_feat, after_feat = _fields(nodes, edges, feat.shape[1], edge_types)
-        span = slice(edge, edge + edges)
-        pieces = opening, ids, src[span], ids, dst[span], before_feat, feat[node : node + nodes]
-        yield b"".join([*pieces, after_feat, types[span] if edge_types else b"", _CLOSING])
-        node, edge = node + nodes, edge + edges
+def _encode(batch: Batch, edge_types: bool) -> tuple[Bytes, Rows]:
+    """Return the bytes of a batch's graphs, and how many of them each graph has."""
+    from sysmill.core.memory import gather  # the launcher imports this module, and not Numba
 
+    nodes, edges, feat = batch["num_nodes"], batch["num_edges"], batch["feat"]
+    first_nodes, feat_bytes = np.repeat(nodes.cumsum() - nodes, edges), 4 * feat.shape[1] * nodes
 
-@functools.lru_cache(maxsize=4096)
-def _fields(nodes: int, edges: int, features: int, edge_types: bool) -> tuple[bytes, ...]:
-    """Return what stands between the arrays of a graph. Most graphs have one of a few sizes."""
-    feat = _text("feat") + _FEAT + _words(nodes, features, 4 * nodes * features)
-    edge_type = _text("edge_type") + _EDGE_TYPES + _words(edges, edges)
-    return (
-        _OPENING + _words(nodes, nodes),
-        _IDS + _words(edges, 8 * edges),
-        _NO_EDGE_IDS + b"\0\0" + _words(1, nodes, 1, 1) + feat,
-        _words(1, 1) + edge_type if edge_types else _words(1, 0),
+    def words(*columns: Rows) -> tuple[Any, Any]:
+        return np.stack(columns, axis=1), np.full(len(nodes), 8 * len(columns))
+
+    # A piece is the same bytes for every graph, or an array and how many bytes each graph takes.
+    ids = _IDS, words(edges, 8 * edges)
+    edata = (
+        _words(1, 1) + _text("edge_type") + _EDGE_TYPES,
+        words(edges, edges),
+        (batch["edge_type"], edges),
     )
+    pieces: list[Any] = [
+        *(_OPENING, words(nodes, nodes)),
+        *(*ids, (batch["src"] - first_nodes, 8 * edges)),
+        *(*ids, (batch["dst"] - first_nodes, 8 * edges)),
+        *(_NO_EDGE_IDS + b"\0\0" + _words(1), words(nodes), _words(1, 1) + _text("feat") + _FEAT),
+        *(words(nodes, np.full_like(nodes, feat.shape[1]), feat_bytes), (feat, feat_bytes)),
+        *(edata if edge_types else [_words(1, 0)]),
+        _CLOSING,
+    ]
+    addresses, sizes = np.empty((2, len(nodes), len(pieces)), np.int64)
+    for at, piece in enumerate(pieces):
+        if isinstance(piece, bytes):
+            addresses[:, at], sizes[:, at] = pa.py_buffer(piece).address, len(piece)
+        else:
+            values, shares = piece
+            addresses[:, at], sizes[:, at] = values.ctypes.data + shares.cumsum() - shares, shares
+    content = np.empty(sizes.sum(), np.uint8)
+    gather(addresses.reshape(-1), sizes.reshape(-1), content)
+    return content, sizes.sum(axis=1)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The folder that ReGraph's `ASTGraphDataModule` opens."""
 
 import pickle
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,12 @@ import pyarrow as pa
 
 from sysmill.binaries.dgl_file import chunks, write_graphs
 from sysmill.core.loader import whole_number
-from sysmill.core.mapped import Rows
 from sysmill.reader.dataset import Dataset
 from sysmill.reader.exports import new_folder
 from sysmill.reader.filters import fold_rows
 from sysmill.reader.regraph import GRAPHS, LABELS, index_name
+
+Variant = dict[str, Any]
 
 
 def export(dataset: Dataset, table: str, destination: str, *, folds: int = 0) -> str:
@@ -30,24 +33,42 @@ def export(dataset: Dataset, table: str, destination: str, *, folds: int = 0) ->
         with (folder / GRAPHS).open("wb") as sink:
             batches = (whole.load(np.arange(run.start, run.stop)) for run in chunks(num_nodes))
             write_graphs(sink, len(whole), batches, edge_types=False)
+        variants = _variants(index)
         for (split, k), rows in chosen.items():
-            data, name = _variants(index, rows), index_name(split, k)
+            data, name = _nested(variants[row] for row in rows.tolist()), index_name(split, k)
             (folder / name).write_bytes(pickle.dumps(sizes | {"data": data}, protocol=4))
-            functions = [variants for names in data.values() for variants in names.values()]
+            functions = [own for names in data.values() for own in names.values()]
             listed = sum(map(len, functions))
             lines.append(f"{name}: {len(functions):,} functions, {listed:,} of {len(rows):,} rows")
     return "\n".join([*lines, "A row is listed if it has a symbol and another variant."])
 
 
-def _variants(index: pa.Table, rows: Rows) -> dict[str, dict[str, list[dict[str, Any]]]]:
+def _variants(index: pa.Table) -> list[Variant | None]:
+    """Return each row's entry in an index, or None if it has no symbol."""
+    columns = [_strings(index[name]) for name in ("symbol", "binary", "name", *LABELS)]
+    return [
+        {"index": row, "binary": binary, "name": name, "arch": arch, "opt": opt, "compiler": cc}
+        if symbol
+        else None
+        for row, (symbol, binary, name, arch, opt, cc) in enumerate(zip(*columns, strict=True))
+    ]
+
+
+def _strings(column: pa.ChunkedArray) -> list[str]:
+    """Equal strings become one object, which a pickle then holds once."""
+    encoded = column.combine_chunks().dictionary_encode()
+    return np.array(encoded.dictionary.to_pylist(), object)[
+        np.from_dlpack(encoded.indices)
+    ].tolist()
+
+
+def _nested(variants: Iterable[Variant | None]) -> dict[str, dict[str, list[Variant]]]:
     """ReGraph fails on a function with one variant, and on a binary with no function."""
-    functions: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    lines = index.select(["symbol", "binary", "name", *LABELS]).take(rows).to_pylist()
-    for row, line in zip(rows.tolist(), lines, strict=True):
-        if line.pop("symbol"):
-            functions.setdefault((line["binary"], line["name"]), []).append({"index": row, **line})
-    data: dict[str, dict[str, list[dict[str, Any]]]] = {}
-    for (binary, name), variants in functions.items():
-        if len(variants) > 1:
-            data.setdefault(binary, {})[name] = variants
+    functions = defaultdict(list)
+    for variant in filter(None, variants):
+        functions[variant["binary"], variant["name"]].append(variant)
+    data: dict[str, dict[str, list[Variant]]] = {}
+    for (binary, name), own in functions.items():
+        if len(own) > 1:
+            data.setdefault(binary, {})[name] = own
     return data
