@@ -16,6 +16,7 @@ from sysmill.core.inputs import Bytes
 from sysmill.core.loader import StoredTable, whole_number
 from sysmill.core.mapped import Rows, map_file
 from sysmill.core.memory import gather
+from sysmill.core.paging import Pager, request
 from sysmill.reader.dataset import Dataset
 from sysmill.reader.held import HeldGraphs, rows_by_split
 
@@ -73,6 +74,7 @@ class _Regraph(Dataset):
     def _stored(self, name: str, splits: Collection[str]) -> StoredTable:
         graphs = _Graphs(name, self._index, splits, self._features)
         graphs.path, graphs.content, graphs.places = self._path, self._content, self._places
+        graphs.pager = Pager(len(self._content))
         return graphs
 
 
@@ -80,11 +82,14 @@ class _Graphs(HeldGraphs):
     path: Path
     content: Bytes
     places: Places
+    pager: Pager
 
     def find(self, rows: Rows) -> tuple[spans.Spans, Any]:
         chosen = self.numbers[rows]
         nodes, edges, src, dst, feat = (column[chosen] for column in self.places)
         start, total = self.content.ctypes.data, edges.sum()
+        if self.pager.is_short_of_memory():
+            request(start + src, feat + 4 * self.features * nodes - src)
         ends = np.empty(2 * total, np.uint64)
         gather(start + np.concatenate([src, dst]), np.tile(8 * edges, 2), ends.view(np.uint8))
         # A number too large for a span stays too large for its graph.
