@@ -87,6 +87,12 @@ def test_reading_what_is_no_dataset_says_so(tmp_path):
     assert "Did you mean 'status'?" in sysmill("stats", expect=2).stderr
 
 
+def test_naming_the_project_in_place_of_its_output_points_at_the_output(demo):
+    for mistaken in (demo, demo / "mill.toml"):
+        assert f"Did you mean {demo / 'out'}?" in sysmill("status", mistaken, expect=2).stderr
+    assert "sysmill init" in sysmill("build", demo / "logs", expect=2).stderr
+
+
 def test_help_imports_nothing_heavy():
     done = sysmill("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
