@@ -11,7 +11,7 @@ from sysmill.binaries.spans import NODE_ADDRESS, NODES, GraphStore, Spans, count
 from sysmill.core.errors import UsageError
 from sysmill.core.loader import Batch, Loader, StoredTable, flag, whole_number
 from sysmill.core.mapped import Rows, Spec
-from sysmill.core.memory import gather
+from sysmill.core.memory import aligned_empty, gather
 
 SELF_LOOP = 8
 """The type of the edges that `self_loops` adds."""
@@ -113,7 +113,7 @@ def union(spans: Spans, features: int, pad: int = 0) -> Batch:
     nodes, edges = count(spans, min(pad, MAX_BATCH_NODES), num_nodes, num_edges)
     if nodes >= MAX_BATCH_NODES:
         raise UsageError(f"a batch must have under {MAX_BATCH_NODES:,} nodes. Use a smaller size.")
-    feat, edge_type = np.empty((nodes, features), np.float32), np.empty(edges, np.uint8)
+    feat, edge_type = aligned_empty(nodes, features, np.float32), np.empty(edges, np.uint8)
     src, dst = np.empty(edges, np.int64), np.empty(edges, np.int64)
     if (wrong := join(spans, num_nodes, feat, src, dst, edge_type)) >= 0:
         raise WrongValue(wrong)

@@ -1,14 +1,28 @@
-"""What lets one call of a kernel read from many memory maps."""
+"""What lets one call of a kernel read from many memory maps, and fill a batch."""
 
 from typing import Any
 
+import numpy as np
 from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
 
 from sysmill.core.inputs import Bytes
 from sysmill.core.jit import kernel
 from sysmill.core.mapped import Rows
+
+ALIGNMENT = 64
+"""What TensorFlow needs to use an array without copying it."""
+_WORTH_ALIGNING = 1 << 16  # values
+
+
+def aligned_empty(lines: int, width: int, dtype: Any) -> NDArray[Any]:
+    """Return `np.empty((lines, width), dtype)`, aligned if a copy of it would be dear."""
+    if lines * width < _WORTH_ALIGNING:
+        return np.empty((lines, width), dtype)
+    room = np.empty(lines * width * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray((lines, width), dtype, room, -room.ctypes.data % ALIGNMENT)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
