@@ -71,6 +71,12 @@ def test_a_table_as_people_save_it_gives_the_clean_rows(tmp_path, monkeypatch, n
         (CLEAN + "Total,,,1001564,1333.625\n", "line 5: this row sums up"),
         (CLEAN + ",,Total,1001564,1333.625\n", "line 5: this row sums up"),
         (CLEAN + "Avg (3 flows),,,333855,444.5\n", "line 5: this row sums up"),
+        (CLEAN + ",,,1001564,1333.625\n", "line 5: this row sums up"),
+        (CLEAN + "all,,,1001564,\n\n", "line 5: this row sums up"),
+        (CLEAN + ",,,333855,444.5\n", "line 5: this row sums up"),
+        ("size,fct\n1500,80.5\n64,3.125\n1564,83.6\n", "line 4: this row sums up"),
+        ("size,fct,slowdown\n5,1,1\n7,2,2\n8,4,6\n20,7,3\n8,4,6\n", "line 5: this row sums up"),
+        ("src,size,fct\n" + "1,10,5\n" * 99 + "99,990,5.5\n", "line 101: this row sums up"),
         ("size,fct_us,fct_ms\n1,1000,1\n", "names fct twice"),
         ("fct size a b\n# size vs fct now\n1 2 3 4\n", "line 1: this or line 2 may be the header"),
         (
@@ -89,6 +95,20 @@ def test_a_table_as_people_save_it_gives_the_clean_rows(tmp_path, monkeypatch, n
 def test_what_is_ambiguous_or_wrong_is_named_with_its_line(tmp_path, text, words):
     with pytest.raises(BadInput, match=words):
         rows(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "flows",
+    [
+        [(100, 10), (200, 20), (300, 30)],
+        [(100, 10), (100, 10), (200, 20)],
+        [(100, 10)] * 9,
+        [(100, 10), (100, 11), (200, 14), (400, 20), (800, 25)],
+    ],
+)
+def test_flows_that_add_up_by_chance_are_kept(tmp_path, flows):
+    text = "size,fct\n" + "".join(f"{size},{fct}\n" for size, fct in flows)
+    assert [row[2:] for row in rows(tmp_path, text)] == flows
 
 
 def test_the_decimal_option_settles_the_doubt(tmp_path):

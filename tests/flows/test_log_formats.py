@@ -118,13 +118,53 @@ def test_dports_keeps_positions_and_the_group(parse):
     assert parse(HPCC, dports=[200]) == parse(HPCC)[1:]
 
 
-def test_the_group_is_the_trace_whatever_its_order_and_outcome(parse):
-    [group] = {flow.group for flow in parse(CONWEAVE)}
-    rerun = "".join(reversed(CONWEAVE.replace(" 900 ", " 777 ").splitlines(keepends=True)))
-    assert parse(rerun, name="other")[0].group == group
-    others = [("1 300", "300 1"), ("1 300", "1 301"), (" 64 ", " 65 "), (" 20 ", " 21 ")]
-    groups = {parse(CONWEAVE.replace(*change))[0].group for change in others}
-    assert len(groups | {group, parse(CONWEAVE * 2)[0].group}) == 6
+def random_trace(seed):
+    """Return 300 flows as `src dst size start`, with sizes from mice to elephants."""
+    rng = np.random.default_rng(seed)
+    sizes, starts = rng.lognormal(9, 2, 300) + 1, rng.exponential(5000, 300).cumsum()
+    return np.column_stack([rng.integers(64, size=(300, 2)), sizes, starts]).astype(int)
+
+
+def run_of(trace, seed, until):
+    """Return the log of a run with its own slowdowns, which is stopped at the time `until`."""
+    fct = (trace[:, 2] * np.random.default_rng(seed).uniform(1, 5, len(trace))).astype(int) + 9
+    ends = trace[:, 3] + fct
+    finished = [(*trace[at], fct[at]) for at in ends.argsort() if ends[at] < until]
+    return "".join("{} {} 1 100 {} {} {} 9\n".format(*flow) for flow in finished)
+
+
+def test_runs_of_one_trace_share_a_group_whichever_flows_they_finished(parse, monkeypatch):
+    monkeypatch.setattr(chunk, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(formats, "BLOCK_BYTES", 3000)
+    groups = set()
+    for trace in map(random_trace, range(20)):
+        runs = [parse(run_of(trace, *run)) for run in enumerate([10**12, 1_200_000, 400_000])]
+        assert len(runs[0]) > len(runs[1]) > len(runs[2])
+        [group] = {run[0].group for run in runs}
+        groups.add(group)
+    assert len(groups) == 20
+
+
+def test_equal_flows_that_start_together_share_a_group_whichever_finished(parse):
+    incast = [f"{src} 9 1 100 5000 20 900 300\n" for src in range(4)]
+    assert parse("".join(incast[:2]))[0].group == parse("".join(incast[2:]))[0].group
+
+
+def test_a_log_of_every_flow_begun_has_a_group_that_no_protocol_changes(parse):
+    stopped = HTSIM.partition("..startflow")[0] + "Flow ndp_2_9 finished at 9 total bytes 4160\n"
+    assert parse(stopped)[0].group == parse(HTSIM)[0].group
+    assert parse(HTSIM.replace("_1_9", "_3_9"))[0].group != parse(HTSIM)[0].group
+    resent = XML.replace('txBytes="', 'txBytes="1')
+    assert parse(resent)[0].group == parse(XML)[0].group
+
+
+def test_tables_without_starts_are_told_apart_by_their_sizes(parse):
+    def group(sizes):
+        return parse("size,fct\n" + "".join(f"{size},7\n" for size in sizes))[0].group
+
+    traces = [np.sort(random_trace(seed)[:, 2]) for seed in range(10)]
+    assert len(set(map(group, traces))) == 10
+    assert [group(sizes[-2::-1]) for sizes in traces] == list(map(group, traces))
 
 
 def test_group_by_takes_the_file_its_folder_or_part_of_its_name(parse, tmp_path):
@@ -141,6 +181,15 @@ def test_blocks_and_compression_change_nothing(parse, request, text):
     halves = gzip.compress(text[:70].encode()) + gzip.compress(text[70:].encode())
     assert [flow[1:] for flow in parse(text)] == whole
     assert [flow[1:] for flow in parse(halves, "log.gz")] == whole
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", [HPCC, CSV, HTSIM, XML], ids=["hpcc", "csv", "htsim", "xml"])
+def test_utf_16_in_a_folder_is_read_like_utf_8(parse, small_blocks, tmp_path, text, encoding):
+    expected = parse(text)
+    (tmp_path / "log").write_text("\ufeff" + text, encoding, newline="\r\n")
+    (tmp_path / "README").write_text("Logs of last week.\n", "utf-16")
+    assert convert("flow-logs", tmp_path) == expected
 
 
 BAD_LOGS = [

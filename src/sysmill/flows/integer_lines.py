@@ -40,7 +40,7 @@ def parse_integer_lines(
     """Parse whole lines that each hold `fields`. Messages start with `prefix`."""
     if first_line == 1 and text[:3].tobytes() == codecs.BOM_UTF8:
         text = text[3:]
-    n_lines = _count_newlines(text)
+    n_lines = count_bytes(text, _NEWLINE)
     if len(text) and text[-1] != _NEWLINE:
         raise BadInput(
             "truncated",
@@ -69,12 +69,13 @@ def _bad_line(place: str, line: str, fields: tuple[str, ...]) -> BadInput:
 
 
 @kernel
-def _count_newlines(text: Bytes) -> int:
+def count_bytes(text: Bytes, byte: int) -> int:
+    """Return how often a byte occurs."""
     count = 0
     for first in range(0, len(text), 1 << 15):
         in_block = np.uint16(0)  # narrow sums fit more to a vector
         for at in range(first, min(first + (1 << 15), len(text))):
-            in_block = np.uint16(in_block + (text[np.uint64(at)] == _NEWLINE))
+            in_block = np.uint16(in_block + (text[np.uint64(at)] == np.uint8(byte)))
         count += int(in_block)
     return count
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sysmill.core.errors import BadInput
 from sysmill.flows.checks import Place
+from sysmill.flows.integer_lines import count_bytes
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
@@ -31,24 +32,25 @@ class Lines(NamedTuple):
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
-    """Cut a file's blocks anew, at the ends of lines."""
-    pending, line = b"", 1
+    """Cut a file's blocks anew, at the ends of lines. One that ends there is not copied."""
+    pieces: list[bytes] = []
+    size, line = 0, 1
     for block in blocks:
-        if len(pending) >= BLOCK_BYTES:
-            if cut := pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1:
-                yield Lines(pending[:cut], line)
-                line += int(
-                    np.count_nonzero(np.frombuffer(pending, np.uint8, cut) == pending[cut - 1])
-                )
-                pending = pending[cut:]
-            elif len(pending) > MAX_LINE_BYTES:
+        if size >= BLOCK_BYTES:
+            text = b"".join(pieces)
+            if cut := text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1:
+                yield Lines(text[:cut], line)
+                line += count_bytes(np.frombuffer(text, np.uint8, cut), text[cut - 1])
+            elif size > MAX_LINE_BYTES:
                 raise BadInput(
                     "too-large",
                     f"line {line}: it has over {MAX_LINE_BYTES} bytes. No flow needs that.",
                 )
-        pending += block
-    if pending:
-        yield Lines(pending, line)
+            pieces, size = [text[cut:]] * (cut < size), size - cut
+        pieces.append(block)
+        size += len(block)
+    if size:
+        yield Lines(b"".join(pieces), line)
 
 
 def valid_utf8(text: bytes) -> bytes:

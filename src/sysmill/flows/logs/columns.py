@@ -1,12 +1,12 @@
 """The columns and files of a `flow-logs` table."""
 
-from collections.abc import Mapping
-from typing import BinaryIO
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from sysmill.core.inputs import Bytes
-from sysmill.core.parts import ParquetPart, Part, PartWriter
+from sysmill.core.parts import ParquetPart, Part
+from sysmill.flows.logs.parquet import ThreadedParquet
 
 INTEGERS = ("flow", "dport", "size")
 REALS = ("start_ns", "fct_ns", "ideal_ns", "slowdown")
@@ -22,6 +22,7 @@ DATA = pa.schema(
         **dict.fromkeys(REALS, pa.float64()),
     }
 )
+FLOWS = DATA.remove(0)
 INDEX = pa.schema(dict.fromkeys(["input", "group", "split"], NAMES))
 SLOWDOWNS = pa.schema(
     {
@@ -31,33 +32,22 @@ SLOWDOWNS = pa.schema(
     }
 )
 
-
-class _NamesAsStrings:
-    """Parquet written from dictionary arrays, which is faster, and read as plain strings."""
-
-    extension = "parquet"
-
-    def __init__(self, schema: pa.Schema, settings: Mapping[str, object]) -> None:
-        plain = {c.name: pa.string() if c.type == NAMES else c.type for c in schema}
-        self._written = ParquetPart(schema, {**settings, "store_schema": False})
-        self._read = ParquetPart(pa.schema(plain))
-
-    def writer(self, sink: BinaryIO) -> PartWriter:
-        return self._written.writer(sink)
-
-    def count_rows(self, content: Bytes) -> int:
-        return self._read.count_rows(content)
-
-
 _DATA_SETTINGS = {
     "use_dictionary": ["input", "src", "dst"],
     "column_encoding": dict.fromkeys(INTEGERS, "DELTA_BINARY_PACKED")
     | dict.fromkeys(REALS, "BYTE_STREAM_SPLIT"),
     "write_statistics": [*INTEGERS, *REALS],
+    "write_batch_size": 1 << 14,
     "compression": "zstd",
+    "compression_level": -1,  # a fifth faster than the default, for a twentieth more bytes
 }
 PARTS: dict[str, Part] = {
-    "data": _NamesAsStrings(DATA, _DATA_SETTINGS),
+    "data": ThreadedParquet(DATA, _DATA_SETTINGS),
     "slowdowns": ParquetPart(SLOWDOWNS),
-    "index": _NamesAsStrings(INDEX, {"write_statistics": False}),
+    "index": ThreadedParquet(INDEX, {"write_statistics": False, "write_batch_size": 1 << 14}),
 }
+
+
+def filled(column: pa.Array, null: float) -> NDArray[Any]:
+    """Return a column's numbers, with `null` for those it lacks. Most lack none, and are views."""
+    return (column.fill_null(null) if column.null_count else column).to_numpy()

@@ -6,7 +6,7 @@ import csv
 import functools
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ import pyarrow.csv as arrow_csv
 
 from sysmill.core.errors import BadInput
 from sysmill.flows.checks import Place
+from sysmill.flows.logs import threads
 from sysmill.flows.logs.cells import decimal_mark, real_numbers, whole_numbers
 from sysmill.flows.logs.chunk import MAX_LINE_BYTES, NS_PER_UNIT, Chunk, Lines, valid_utf8
 from sysmill.flows.logs.csv_header import Header, require_header, split_cells
+from sysmill.flows.logs.totals import SUMMARY, refusing_totals
 from sysmill.flows.options import LogOptions
 
 _HOSTS, _WHOLE, _TIMES = ("src", "dst"), ("flow", "dport", "size"), ("start", "fct", "ideal")
@@ -28,20 +30,36 @@ _SUMMARY_ROW = r"(?i)^(grand |sub)?(totals?|sum|mean|average|avg|median)( \(.*\)
 def parse(head: bytes, blocks: Iterable[Lines], options: LogOptions) -> Iterator[Chunk]:
     """Return the rows below the header. Blank rows and `#` comments are passed over."""
     header = require_header(head, options.columns)
-    mark: str | None = options.decimal
-    units = header.time_units()
-    for lines in _whole_rows(_below(header, blocks)):
-        cells, place = _Rows(lines, header).read()
-        columns = {name: cells.pop(name) for name in _HOSTS if name in cells}
-        mark = mark or decimal_mark(cells.values(), header.delimiter, place)
-        for name, column in cells.items():
+    units = dict.fromkeys(_TIMES, str(options.time_unit)) | header.time_units()
+    rows = _whole_rows(_below(header, blocks))
+    cells = threads.in_order(lambda lines: _Rows(lines, header).read(), rows)
+    marked = _with_decimal_mark(cells, header, options.decimal)
+    return refusing_totals(threads.in_order(lambda block: _numbers(*block, units), marked))
+
+
+def _with_decimal_mark(
+    blocks: Iterable[Chunk], header: Header, mark: str | None
+) -> Iterator[tuple[Chunk, str]]:
+    """Give each block of cells the mark of the first that showed one."""
+    for cells in blocks:
+        numbers = (column for name, column in cells.columns.items() if name not in _HOSTS)
+        mark = mark or decimal_mark(numbers, header.delimiter, cells.place)
+        yield cells, mark or "."
+
+
+def _numbers(cells: Chunk, mark: str, units: Mapping[str, str]) -> Chunk:
+    columns = {}
+    for name, column in cells.columns.items():
+        if name in _TIMES:
+            times = real_numbers(column, mark, name, cells.place)
+            scale = NS_PER_UNIT[units[name]]
+            columns[f"{name}_ns"] = times if scale == 1 else pc.multiply(times, scale)
+        elif name in _HOSTS:
+            columns[name] = column
+        else:
             read = whole_numbers if name in _WHOLE else real_numbers
-            numbers = read(column, mark or ".", name, place)
-            if name in _TIMES:
-                unit = units.get(name, options.time_unit)
-                name, numbers = f"{name}_ns", pc.multiply(numbers, NS_PER_UNIT[unit])
-            columns[name] = numbers
-        yield Chunk(columns, place)
+            columns[name] = read(column, mark, name, cells.place)
+    return Chunk(columns, cells.place)
 
 
 def _below(header: Header, blocks: Iterable[Lines]) -> Iterator[Lines]:
@@ -81,7 +99,7 @@ class _Rows:
         self._text = _single_spaced(text) if header.delimiter == " " else text
         self._width = self._usual_width()
 
-    def read(self) -> tuple[dict[str, pa.Array], Place]:
+    def read(self) -> Chunk:
         """Return the trimmed cells of each known column, with null for the empty ones."""
         self._refuse_swallowed_rows()
         used = {name: str(at) for name, (at,) in self._header.places.items()}
@@ -108,11 +126,11 @@ class _Rows:
         for labels in cells.values() if cells["0"].null_count else [cells["0"]]:
             if pc.any(pc.greater_equal(labels, "A")).as_py():
                 summary = pc.match_substring_regex(labels, _SUMMARY_ROW)
-                _refuse(summary, place, "this row sums up the others, and is no flow. Delete it")
+                _refuse(summary, place, SUMMARY)
         for at in (used[name] for name in _HOSTS if name in used and not self._text.isascii()):
             garbled = pc.match_substring(cells[at], "\ufffd")
             _refuse(garbled, place, "a host's name is not UTF-8. Save the file as UTF-8")
-        return {name: cells[at] for name, at in used.items()}, place
+        return Chunk({name: cells[at] for name, at in used.items()}, place)
 
     def _refuse_swallowed_rows(self) -> None:
         """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""

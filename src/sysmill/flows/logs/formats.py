@@ -2,23 +2,29 @@
 
 import codecs
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sysmill.core import compression
 from sysmill.core.inputs import Bytes
 from sysmill.flows.integer_lines import CONWEAVE, HPCC, HPCC_WITH_ID, parse_integer_lines
-from sysmill.flows.logs import csv_header, csv_rows, flowmonitor, htsim
-from sysmill.flows.logs.chunk import BLOCK_BYTES, Chunk, whole_lines
+from sysmill.flows.logs import csv_header, csv_rows, flowmonitor, htsim, threads
+from sysmill.flows.logs.chunk import BLOCK_BYTES, Chunk, Lines, whole_lines
 from sysmill.flows.options import Format, LogOptions
 
 HEAD_BYTES = 64 << 10
 
 _HPCC_LINE = re.compile(rb"(\S+\s+)?(0[bB][0-9a-fA-F]{6}\s+){2}\S+(\s+\S+){5}\s*")
 _CONWEAVE_LINE = re.compile(rb"-?\d+(\s+-?\d+){7}\s*")
+_NUMBERS = {"id": "flow", "dport": "dport", "size": "size"} | {
+    time: f"{time}_ns" for time in ("start", "fct", "ideal")
+}
+_MAX_CODE_BITS = 12
 
 
 class LogFile:
@@ -48,13 +54,14 @@ class LogFile:
         """Parse it."""
         if log_format == "flowmonitor":
             return flowmonitor.parse(self._blocks())
+        blocks = whole_lines(self._blocks())
         if log_format == "csv":
-            return csv_rows.parse(self.head, whole_lines(self._blocks()), self._options)
+            return csv_rows.parse(self.head, blocks, self._options)
         if log_format == "htsim":
-            return htsim.parse(whole_lines(self._blocks()), self._options.default_start)
-        if log_format == "conweave":
-            return self._integer_chunks(CONWEAVE)
-        return self._integer_chunks(HPCC_WITH_ID if len(self._first_line().split()) > 8 else HPCC)
+            return htsim.parse(blocks, self._options.default_start)
+        hpcc = HPCC_WITH_ID if len(self._first_line().split()) > 8 else HPCC
+        fields = CONWEAVE if log_format == "conweave" else hpcc
+        return threads.in_order(functools.partial(_integer_chunk, fields=fields), blocks)
 
     def _fitting(self) -> Iterator[Format]:
         if b"<FlowMonitor" in self.head[:4096]:
@@ -76,24 +83,45 @@ class LogFile:
         return b"".join(self.head.lstrip()[:1024].splitlines()[:1])
 
     def _blocks(self, size: int | None = None) -> Iterator[bytes]:
-        size = size or BLOCK_BYTES
+        """Yield its text in UTF-8. PowerShell's `>` and Excel's "Unicode text" write UTF-16."""
+        stored: Iterator[bytes]
         if compression.split_suffix(self._name)[1]:
-            return compression.chunks(self._name, self._content, self._max_bytes)
-        return (
-            self._content[at : at + size].tobytes() for at in range(0, len(self._content), size)
-        )
-
-    def _integer_chunks(self, fields: tuple[str, ...]) -> Iterator[Chunk]:
-        for text, first in whole_lines(self._blocks()):
-            content = np.frombuffer(text, np.uint8)
-            found, numbers = parse_integer_lines(content, fields, ("sport",), first)
-            if "sip" in found:
-                found["src"], found["dst"] = (found[ip] >> 8 & 0xFFFF for ip in ("sip", "dip"))
-            names = {"flow": "id", "start_ns": "start", "fct_ns": "fct", "ideal_ns": "ideal"}
-            names |= {same: same for same in ("src", "dst", "dport", "size")}
-            columns = {ours: pa.array(found[own]) for ours, own in names.items() if own in found}
-            yield Chunk(columns, functools.partial(_line_of, numbers))
+            stored = filter(None, compression.chunks(self._name, self._content, self._max_bytes))
+        else:
+            stored = _slices(self._content, size or BLOCK_BYTES)
+        first = next(stored, b"")
+        blocks = itertools.chain([first], stored)
+        if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return map(str.encode, codecs.iterdecode(blocks, "utf-16", "replace"))
+        return blocks
 
 
-def _line_of(numbers: np.ndarray, row: int) -> str:
-    return f"line {numbers[row]}"
+def _slices(content: Bytes, size: int) -> Iterator[bytes]:
+    """Yield blocks of a little over `size`, which end with a line if one ends that soon."""
+    start = 0
+    while start < len(content):
+        end = start + size + content[start + size :][:1024].tobytes().find(b"\n") + 1
+        yield content[start:end].tobytes()
+        start = end
+
+
+def _integer_chunk(lines: Lines, fields: tuple[str, ...]) -> Chunk:
+    content = np.frombuffer(lines.text, np.uint8)
+    found, numbers = parse_integer_lines(content, fields, ("sport",), lines.first)
+    if "sip" in found:
+        found["src"], found["dst"] = (found[ip] >> 8 & 0xFFFF for ip in ("sip", "dip"))
+    columns = {ours: pa.array(found[own]) for own, ours in _NUMBERS.items() if own in found}
+    columns |= {end: _nodes(found[end]) for end in ("src", "dst")}
+    return Chunk(columns, lambda row: f"line {numbers[row]}")
+
+
+def _nodes(numbers: NDArray[np.int64]) -> pa.Array:
+    """Return hosts. Small numbers serve as their own codes, which spares hashing them."""
+    if (bits := int(numbers.max(initial=0)).bit_length()) > _MAX_CODE_BITS:
+        return pa.array(numbers)
+    return pa.DictionaryArray.from_arrays(numbers.astype(np.int32), _numerals(bits), safe=False)
+
+
+@functools.cache
+def _numerals(bits: int) -> pa.Array:
+    return pa.array(map(str, range(1 << bits)), pa.string())

@@ -1,37 +1,27 @@
 """The rows that one log adds to a `flow-logs` table."""
 
 import contextlib
+import itertools
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Input, Job, path_of
 from sysmill.core.kind import Converted, Piece
-from sysmill.flows import checks
-from sysmill.flows.logs import columns
+from sysmill.flows.logs import columns, threads, trace
 from sysmill.flows.logs.chunk import Chunk
+from sysmill.flows.logs.complete import complete, finished
 from sysmill.flows.logs.formats import LogFile
 from sysmill.flows.logs.spool import Spool
-from sysmill.flows.logs.summary import finished, summarise
-from sysmill.flows.logs.trace import TraceHash
+from sysmill.flows.logs.summary import summarise
 from sysmill.flows.options import Format, LogOptions
 from sysmill.flows.records import Flow
-
-_LEAST = {
-    "flow": (0, "a flow id"),
-    "dport": (0, "a port"),
-    "size": (1, "a size"),
-    "start_ns": (0, "a start time in ns"),
-    "fct_ns": (0, "a completion time in ns"),
-    "ideal_ns": (1e-9, "an ideal time in ns"),
-    "slowdown": (0, "a slowdown"),
-}
 
 
 def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
@@ -40,54 +30,32 @@ def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
     log = LogFile(file.location, job.read(file), job.max_bytes, options)
     if (log_format := _format_of(log, options, required=item.details["required"])) is None:
         return Converted([], {"skipped": 1})
-    trace, counts, n_flows = TraceHash(), Counter[str](), 0
-    with contextlib.closing(Spool()) as spool:
-        for chunk in log.chunks(log_format):
-            flows = _complete(chunk, n_flows, options)
-            n_flows += len(flows)
-            trace.add(flows)
-            if len(kept := _on_ports(flows, chunk, options)):
-                spool.add(kept)
-            counts["flows_on_other_ports"] += len(flows) - len(kept)
-            counts["unfinished_flows"] += int((~finished(kept)).sum())
-        batches = spool.batches()
-    if not batches:
-        cause = (
-            f"none of its {n_flows} flows goes to one of `dports`" if n_flows else "it has no flows"
-        )
-        raise BadInput("empty", f"{cause}.")
-
-    group = _group(path_of(item.name), options.group_by, trace)
+    batches, mark, counts = _read(log, log_format, options)
+    group = _group(path_of(item.name), options.group_by, mark)
     split, pieces = job.split_of(group), []
     zeros = pa.array(np.zeros(max(map(len, batches)), np.int32))
-    constants = [
-        pa.DictionaryArray.from_arrays(zeros, [text]) for text in (item.name, group, split)
-    ]
+    texts = [pa.array([text], pa.string()) for text in (item.name, group, split)]
     for flows in batches:
-        index = pa.table([column[: len(flows)] for column in constants], schema=columns.INDEX)
-        data = pa.table([index["input"], *flows.columns], schema=columns.DATA)
+        same = [pa.DictionaryArray.from_arrays(zeros[: len(flows)], t, safe=False) for t in texts]
+        data = pa.RecordBatch.from_arrays([same[0], *flows.columns], schema=columns.DATA)
+        index = pa.RecordBatch.from_arrays(same, schema=columns.INDEX)
         pieces.append({"data": data, "index": index})
-    summary = summarise(batches, options)
-    labels = {"input": item.name, "format": log_format}
-    summary |= {name: [label] * len(summary["count"]) for name, label in labels.items()}
-    pieces[0]["slowdowns"] = pa.table(summary, columns.SLOWDOWNS)
+    pieces[0]["slowdowns"] = summarise(item.name, log_format, batches, options)
     return Converted([Piece(split, parts) for parts in pieces], +counts)
 
 
 def flow_records(piece: Piece) -> Iterator[Flow]:
     """Return the rows of a piece as records."""
-    table = piece.parts["data"].add_column(1, "group", piece.parts["index"]["group"])
-    plain = (c.cast(pa.string()) if c.type == columns.NAMES else c for c in table.columns)
-    return map(Flow, *(column.to_pylist() for column in plain))
+    name, *others = piece.parts["data"].columns
+    rows = zip(*map(_python_values, [name, piece.parts["index"]["group"], *others]), strict=True)
+    return map(tuple.__new__, itertools.repeat(Flow), rows)  # which skips a call in Python
 
 
 def load_kernels() -> None:
     """Convert a single flow, which loads what most logs need."""
     options, text = LogOptions(), np.frombuffer(b"0 1 0 0 1 0 1 1\n", np.uint8)
-    [chunk] = LogFile("", text, len(text), options).chunks("conweave")
-    flows = _complete(chunk, 0, options)
-    TraceHash().add(flows)
-    summarise([flows], options)
+    batches, *_ = _read(LogFile("", text, len(text), options), "conweave", options)
+    summarise("", "conweave", batches, options)
 
 
 def _format_of(log: LogFile, options: LogOptions, required: bool) -> Format | None:
@@ -106,37 +74,36 @@ def _format_of(log: LogFile, options: LogOptions, required: bool) -> Format | No
     )
 
 
-def _complete(chunk: Chunk, first_row: int, options: LogOptions) -> pa.RecordBatch:
-    """Check a chunk, and give it every column of `data` but `input`."""
-    given, n_rows = chunk.columns, len(chunk.columns["size"])
-    for name, (least, what) in _LEAST.items():
-        if name in given:
-            checks.require_at_least(least, given[name].fill_null(1).to_numpy(), chunk.place, what)
-    flows = {
-        name: given[name].cast(kind, safe=False) if name in given else pa.nulls(n_rows, kind)
-        for name, kind in zip(columns.DATA.names, columns.DATA.types, strict=True)
-        if kind != columns.NAMES
-    }
-    for name in ("src", "dst"):
-        hosts = given.get(name, pa.nulls(n_rows, pa.string())).dictionary_encode()
-        flows[name] = hosts.cast(columns.NAMES)
-    if "flow" not in given:
-        flows["flow"] = pa.array(np.arange(first_row, first_row + n_rows))
-    if options.link_rate:
-        sending = pc.divide(pc.multiply(flows["size"].cast("f8", False), 8.0), options.link_rate)
-        flows["ideal_ns"] = pc.coalesce(flows["ideal_ns"], pc.add(sending, options.base_delay))
-    ratio = pc.divide(flows["fct_ns"], flows["ideal_ns"])
-    slowdown = pc.max_element_wise(ratio, 1.0, skip_nulls=False)
-    flows["slowdown"] = (
-        pc.coalesce(slowdown, flows["slowdown"]) if "slowdown" in given else slowdown
+def _read(
+    log: LogFile, log_format: Format, options: LogOptions
+) -> tuple[list[pa.RecordBatch], trace.Mark, Counter[str]]:
+    """Return the flows that are kept, the mark of their trace, and the counts for `status`."""
+    has_every_start = log_format == "flowmonitor" or (
+        log_format == "htsim" and options.default_start is None
     )
-    batch = pa.record_batch(flows, columns.DATA.remove(0))
-    if batch["size"].null_count:
-        unsized = finished(batch) & batch["size"].is_null().to_numpy(False)
-        if unsized.any():
-            place = chunk.place(int(unsized.argmax()))
-            raise BadInput("unsupported", f"{place}: this flow finished, but has no size.")
-    return batch
+    mark_of = trace.first_flows if has_every_start else trace.surest_flow
+
+    def prepare(chunk: Chunk) -> tuple[Chunk, pa.RecordBatch, trace.Mark]:
+        flows = complete(chunk, options)
+        return chunk, flows, mark_of(flows)
+
+    mark, counts, n_flows = trace.NO_MARK, Counter[str](), 0
+    with contextlib.closing(Spool()) as spool:
+        for chunk, flows, own_mark in threads.in_order(prepare, log.chunks(log_format)):
+            if "flow" not in chunk.columns:
+                flows = flows.set_column(0, "flow", pa.array(np.arange(len(flows)) + n_flows))
+            n_flows, mark = n_flows + len(flows), min(mark, own_mark)
+            if len(kept := _on_ports(flows, chunk, options)):
+                spool.add(kept)
+            counts["flows_on_other_ports"] += len(flows) - len(kept)
+            counts["unfinished_flows"] += len(kept) - int(np.count_nonzero(finished(kept)))
+        batches = spool.batches()
+    if not batches:
+        cause = (
+            f"none of its {n_flows} flows goes to one of `dports`" if n_flows else "it has no flows"
+        )
+        raise BadInput("empty", f"{cause}.")
+    return batches, mark, counts
 
 
 def _on_ports(flows: pa.RecordBatch, chunk: Chunk, options: LogOptions) -> pa.RecordBatch:
@@ -144,13 +111,21 @@ def _on_ports(flows: pa.RecordBatch, chunk: Chunk, options: LogOptions) -> pa.Re
         return flows
     if "dport" not in chunk.columns:
         raise BadInput("unsupported", "it gives no ports. Put it in a table without `dports`.")
-    return flows.filter(pc.is_in(flows["dport"], pa.array(options.dports, pa.int64())))
+    return flows.filter(np.isin(columns.filled(flows["dport"], -1), options.dports))
 
 
-def _group(name: str, group_by: str, trace: TraceHash) -> str:
-    plain = {"trace": trace.name(), "file": name, "folder": posixpath.dirname(name) or "."}
+def _group(name: str, group_by: str, mark: trace.Mark) -> str:
+    plain = {"trace": mark.group(), "file": name, "folder": posixpath.dirname(name) or "."}
     if group_by in plain:
         return plain[group_by]
     if not (match := re.search(group_by, name)) or match[1] is None:
         raise BadInput("unsupported", f"its name does not match group_by, which is {group_by!r}.")
     return match[1]
+
+
+def _python_values(column: pa.Array) -> Iterable[Any]:
+    """Return `column.to_pylist()`, several times as fast, and with each name made once."""
+    if column.type == columns.NAMES:
+        names = np.array([*column.dictionary.to_pylist(), None], object)
+        return names[columns.filled(column.indices, -1)].tolist()
+    return column.to_pylist() if column.null_count else column.to_numpy().tolist()

@@ -21,7 +21,7 @@ class Spool:
         self._writer: Any = None
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._size += batch.nbytes
+        self._size += batch.get_total_buffer_size()
         if self._size <= IN_MEMORY_BYTES:
             self._held.append(batch)
             return

@@ -1,62 +1,61 @@
-"""A hash of the traffic that a log describes, whatever the order and outcome of its flows."""
+"""A name for the traffic that a log describes, whichever of its flows a run finished."""
 
-import functools
 import hashlib
+import math
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from sysmill.core.hashing import GOLDEN, scramble
-from sysmill.core.jit import kernel, subkernel
-from sysmill.flows.npy import for_kernel
+from sysmill.flows.logs.columns import filled
+
+NS_PER_BYTE = 8
+"""A link so slow that an early elephant, which a run may never finish, comes after the mice."""
+
+_SHUFFLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-class TraceHash:
-    """Hashes the multiset of `(src, dst, size, start)`.
+class Mark(NamedTuple):
+    """What a trace is known by. A log's is the least of its chunks'.
 
-    Adding up the flows' own hashes does what sorting them would, in one pass and no memory.
-    Changing it moves logs between splits.
+    Runs differ in their late, large and slow flows, so a hash of all flows would part them. Traces
+    that only open alike share a mark, which leaks nothing. Changing it moves logs between splits.
     """
 
-    def __init__(self) -> None:
-        self._sums = np.zeros(2, np.uint64)
+    lacks_starts: bool
+    rank: float
+    traits: tuple[object, ...]
 
-    def add(self, flows: pa.RecordBatch) -> None:
-        starts = flows["start_ns"].fill_null(-1).to_numpy() + 0.0  # which makes -0 into 0
-        sizes = for_kernel(flows["size"].fill_null(-1).to_numpy(), np.int64)
-        _add(_hashed(flows["src"]), _hashed(flows["dst"]), sizes, starts.view(np.int64), self._sums)
-
-    def name(self) -> str:
-        return f"trace-{hashlib.sha256(self._sums.astype('<u8').tobytes()).hexdigest()[:24]}"
+    def group(self) -> str:
+        return f"trace-{hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:24]}"
 
 
-def _hashed(hosts: pa.DictionaryArray) -> NDArray[np.int64]:
-    digests = b"".join(map(_digest, [*hosts.dictionary.to_pylist(), ""]))
-    return np.frombuffer(digests, "<i8")[hosts.indices.fill_null(-1).to_numpy()]
+NO_MARK = Mark(True, math.inf, ())
 
 
-@functools.lru_cache(maxsize=1 << 16)
-def _digest(host: str) -> bytes:
-    return hashlib.blake2b(host.encode(), digest_size=8).digest()
+def surest_flow(flows: pa.RecordBatch) -> Mark:
+    """Return the start and size of the flow that an idle network would finish first.
+
+    Its hosts are left out, since it may be one of many equal flows of which a run finished some.
+    Without starts, it is one size, drawn by its hash, with better odds for a small one.
+    """
+    sizes, starts = filled(flows["size"], 0), filled(flows["start_ns"], math.inf)
+    ends = np.rint(starts) + NS_PER_BYTE * sizes.astype(np.float64)
+    if flows["size"].null_count:
+        ends[sizes == 0] = math.inf
+    if (end := float(ends.min(initial=math.inf))) < math.inf:
+        return Mark(False, end, (int(sizes[ends == end].min()),))
+    known = sizes[sizes > 0]
+    ranks = (known.view(np.uint64) * _SHUFFLE) * np.sqrt(known)
+    return Mark(True, float(ranks.min(initial=math.inf)), ())
 
 
-@subkernel
-def _mix(state: np.uint64, value: np.int64) -> np.uint64:
-    return scramble((state ^ np.uint64(value)) + GOLDEN)
+def first_flows(flows: pa.RecordBatch) -> Mark:
+    """Return the earliest start and the hosts that begin then, for logs of every flow begun.
 
-
-@kernel
-def _add(
-    sources: NDArray[np.int64],
-    destinations: NDArray[np.int64],
-    sizes: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    sums: NDArray[np.uint64],
-) -> None:
-    for lane in range(len(sums)):
-        total = sums[lane]
-        for flow in range(len(sizes)):
-            hosts = _mix(_mix(np.uint64(lane), sources[flow]), destinations[flow])
-            total += _mix(_mix(hosts, sizes[flow]), starts[flow])
-        sums[lane] = total
+    Their sizes are those on the wire, which depend on the protocol.
+    """
+    starts = np.rint(filled(flows["start_ns"], math.inf))
+    first = flows.select(["src", "dst"]).filter(starts == starts.min())
+    hosts = zip(*(column.to_pylist() for column in first.columns), strict=True)
+    return Mark(False, float(starts.min()) + 0.0, tuple(sorted(set(map(repr, hosts)))))
