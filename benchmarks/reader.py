@@ -36,7 +36,7 @@ import numpy as np
 import pyarrow as pa
 
 import sysmill
-from benchmarks.flows import draw_flows, hpcc_text
+from benchmarks.flows_inputs import draw_flows, log_text
 from benchmarks.harness import Row, build_table, rate, report
 from sysmill.binaries.schema import INDEX_SCHEMA
 from sysmill.core.parts import ArrowPart, ParquetPart
@@ -74,7 +74,7 @@ def build_tables(work):
     for copy, path in itertools.product(range(32), sorted((DEMO / "bin").iterdir())):
         shutil.copy(path, work / "bin" / path.name.replace("libkit", f"lib{copy}"))
     rng = np.random.default_rng(0)
-    (work / "fct.txt").write_bytes(hpcc_text(rng, *draw_flows(rng, 7, MILLION, 0.6)))
+    (work / "fct.txt").write_bytes(log_text(rng, *draw_flows(rng, 7, MILLION, 0.6)[:2]))
     inputs = {"mlgo-logs": "logs", "flow-paths": "sims", "flow-logs": "fct.txt"}
     tables = {}
     for kind, name in (inputs | {"binary-graphs": "bin"}).items():
