@@ -36,7 +36,9 @@ def log_text(rng, sizes, arrivals, as_csv=False):
     hosts = map(addresses.take, rng.integers(LOG_HOSTS, size=(2, len(ids))))
     ports = np.full(len(ids), 10_000), np.full(len(ids), 100)
     table = pa.table([ids, *hosts, *ports, sizes[ids], arrivals[ids], fct, ideal], LOG_COLUMNS)
-    style = arrow_csv.WriteOptions(False, delimiter="," if as_csv else " ", quoting_style="none")
+    style = arrow_csv.WriteOptions(
+        include_header=False, delimiter="," if as_csv else " ", quoting_style="none"
+    )
     arrow_csv.write_csv(table, text := pa.BufferOutputStream(), style)
     return text.getvalue().to_pybytes()
 
