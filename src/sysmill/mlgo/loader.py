@@ -2,18 +2,21 @@
 
 import functools
 import itertools
+import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sysmill.core.loader import Batch, Loader, StoredTable, whole_number
 from sysmill.core.mapped import Rows, Spec
+from sysmill.core.paging import request
 from sysmill.mlgo import decode
-from sysmill.mlgo.header import Header, Tensor
+from sysmill.mlgo.header import MAX_RECORD_BYTES, Header, Tensor
 from sysmill.mlgo.index import SCHEMA
-from sysmill.mlgo.tfrecord import FRAME_BYTES
+from sysmill.mlgo.marks import ALL_ZERO
+from sysmill.mlgo.tfrecord import FRAME_BYTES, HEAD_BYTES
 
 MARKS_BYTES = 128 << 20
 """The marks of a larger table are set further apart, so that they take no more than this."""
@@ -21,6 +24,15 @@ MARKS_BYTES = 128 << 20
 # A record's `reward` is its list, not the index's sum.
 _TAKEN_KEYS = {"row", "start", "valid", *SCHEMA.names} - {"reward"}
 _ALIGNMENT = 64  # what TensorFlow needs to use an array without copying it
+
+
+class _Places(NamedTuple):
+    """Where each record is, and room for its marks, whose pages cost nothing until used."""
+
+    records: NDArray[np.int64]
+    spacing: int
+    marks: NDArray[np.uint32]
+    marked: NDArray[np.bool_]
 
 
 class Trajectories(Loader):
@@ -31,7 +43,8 @@ class Trajectories(Loader):
         self._window = 0 if window is None else whole_number("window", window, least=1)
         self._header, self._files = Header.from_json(stored.schema), stored.part("data")
         self._lists = {_key(t): (_dtype(t), t.step_shape) for t in self._header.lists}
-        self._step_bytes = np.array([t.elements * _dtype(t).itemsize for t in self._header.lists])
+        step_bytes = (t.elements * _dtype(t).itemsize for t in self._header.lists)
+        self._step_bounds = np.cumsum([0, *step_bytes])
 
     def record(self, row: int) -> dict[str, Any]:
         [columns] = self.stored.index().slice(row, 1).to_pylist()
@@ -59,59 +72,73 @@ class Trajectories(Loader):
     def _decode(self, rows: Rows, starts: Rows | None) -> Batch:
         window = 0 if starts is None else self._window
         lead = (len(rows), window) if window else (int(self._steps[rows].sum()),)
-        sizes = -(-self._step_bytes * lead[0] * max(window, 1) // _ALIGNMENT) * _ALIGNMENT
-        ends = sizes.cumsum()
-        out = np.empty(ends[-1] + _ALIGNMENT, np.uint8)
-        offsets = ends - sizes + -out.ctypes.data % _ALIGNMENT
-        records, spacing, marks, marked = self._places
+        starts, places = np.zeros_like(rows) if starts is None else starts, self._places
+        # Room for a multiple of `_ALIGNMENT` steps keeps every array aligned.
+        bounds = self._step_bounds * (-(-math.prod(lead) // _ALIGNMENT) * _ALIGNMENT)
+        out = np.empty(bounds[-1] + _ALIGNMENT, np.uint8)
+        bounds += -out.ctypes.data % _ALIGNMENT
+        addresses = self._files.addresses(places.records[rows, decode.FILE])
+        if self._files.pager.is_short_of_memory():
+            self._request(addresses, rows, starts)
         damaged = decode.decode(
-            self._files.addresses(records[rows, decode.FILE]),
-            records,
+            addresses,
+            places.records,
             rows,
-            np.zeros_like(rows) if starts is None else starts,
+            starts,
             window,
             self._header.columns,
             self._header.list_names,
-            spacing,
-            marks,
-            marked,
+            places.spacing,
+            places.marks,
+            places.marked,
             out,
-            offsets,
+            bounds,
         )
         if damaged >= 0:
-            file, offset = records[damaged, [decode.FILE, decode.OFFSET]]
+            file, offset = places.records[damaged, [decode.FILE, decode.OFFSET]]
             raise self._files.damaged(file, f"the record at byte {offset} is not as it was written")
         return {
             key: np.ndarray(lead + shape, dtype, out, offset)
             for (key, (dtype, shape)), offset in zip(
-                self._lists.items(), offsets.tolist(), strict=True
+                self._lists.items(), bounds[:-1].tolist(), strict=True
             )
         }
+
+    def _request(self, addresses: Rows, rows: Rows, starts: Rows) -> None:
+        """Have the disk read what is about to be decoded, and no more."""
+        places = self._places
+        files, offsets, sizes, _, first_marks = places.records[rows].T
+        at, known = addresses[files] + offsets, places.marked[rows] & bool(self._window)
+        request(at[~known], sizes[~known])
+        lines = (first_marks + starts // places.spacing)[known]
+        first, stop = places.marks[lines].astype(np.int64), places.marks[lines + 1] >> 1
+        wanted, first = first & ALL_ZERO == 0, first >> 1
+        request((at[known, None] + HEAD_BYTES + first)[wanted], (stop - first)[wanted])
 
     @functools.cached_property
     def _steps(self) -> Rows:
         return self._column("steps")
 
     @functools.cached_property
-    def _places(self) -> tuple[Rows, int, NDArray[np.uint32], NDArray[np.bool_]]:
-        """Where each record is, and room for its marks, whose pages cost nothing until used."""
+    def _places(self) -> _Places:
         steps, sizes, n_lists = self._steps, self._column("record_bytes"), len(self._lists)
         records = np.empty((len(steps), 5), np.int64)
         for file, (first, last) in enumerate(itertools.pairwise(self._files.first_row)):
             own, count = sizes[first:last], steps[first:last]
             # The kernel relies on this. Each step takes several bytes.
-            possible = (count > 0) & (count < own) & (own > FRAME_BYTES) & (own < 1 << 32)
+            inside = own - FRAME_BYTES
+            possible = (count > 0) & (count < inside) & (inside <= MAX_RECORD_BYTES)
             if not possible.all() or own.sum() != self._files.sizes[file]:
                 raise self._files.damaged(file, "its records are not those of its index")
             records[first:last, decode.FILE] = file
             records[first:last, decode.OFFSET] = own.cumsum() - own
         least = 1 + 4 * n_lists * int(steps.sum()) // MARKS_BYTES
         spacing = -(-least // self._window) * self._window if self._window else 1 << 32
-        lines = -(-steps // spacing)
+        lines = -(-steps // spacing) + 1
         records[:, decode.SIZE], records[:, decode.STEPS] = sizes, steps
         records[:, decode.FIRST_MARK] = lines.cumsum() - lines
         marks = np.zeros((lines.sum(), n_lists), np.uint32)
-        return records, spacing, marks, np.zeros(len(steps), np.bool_)
+        return _Places(records, spacing, marks, np.zeros(len(steps), np.bool_))
 
     def _column(self, name: str) -> Rows:
         chunks = self.stored.index(name)[0].chunks

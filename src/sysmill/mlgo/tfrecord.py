@@ -21,7 +21,6 @@ def short_head(tag: int, size: int) -> int:
     return FIELD_1 | size + 4 << 8 | tag << 16 | size + 2 << 24 | FIELD_1 << 32 | size << 40
 
 
-ONE_BYTE, TWO_BYTES = short_head(FIELD_3, 1), short_head(FIELD_3, 2)
 ONE_FLOAT = short_head(FIELD_2, 4)
 
 
@@ -48,7 +47,7 @@ class TFRecordPart:
         return _Writer(sink)
 
     def count_rows(self, content: Bytes) -> int:
-        from sysmill.mlgo.decode import count_records
+        from sysmill.mlgo.marks import count_records
 
         rows, at = count_records(content)
         if at != len(content):
