@@ -17,13 +17,6 @@ from tests import support
 pytestmark = pytest.mark.xdist_group("examples")
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("examples") / "demo"
-    support.sysmill("demo", folder)
-    return folder
-
-
 def run(example, *arguments):
     done = subprocess.run(
         [sys.executable, support.ROOT / "examples" / example, *map(str, arguments)],
@@ -70,7 +63,7 @@ def test_the_inlining_clone_beats_the_majority_decision(demo):
 
 
 def test_the_flowsim_baseline_is_flowsim_in_the_targets_buckets(demo):
-    baseline, model = figures(run("correct_flowsim.py", demo / "out", "--epochs", 5))
+    baseline, model = figures(run("correct_flowsim.py", demo / "out", "--epochs", 20))
     test = sysmill.open(demo / "out").table("paths", split="test")
     workloads, errors = {row["workload"] for row in test}, []
     # Maps made with the target's edges need no merging.
@@ -78,7 +71,7 @@ def test_the_flowsim_baseline_is_flowsim_in_the_targets_buckets(demo):
         if sample.workload in workloads:
             error = abs(sample.maps[0] - sample.target) / sample.target
             errors.extend(error.reshape(4, 100)[sample.target_counts > 0])
-    assert baseline[0] == pytest.approx(np.mean(errors), abs=0.005)
+    assert baseline[0] == pytest.approx(np.mean(errors), abs=0.001)
     assert baseline[2] == len(test)
     assert model[0] < baseline[0]
 
