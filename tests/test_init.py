@@ -3,7 +3,11 @@
 import json
 import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
+import textwrap
 import tomllib
 
 import pytest
@@ -11,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sysmill.pipelines.config import load_config
-from sysmill.report.entries import entries_for
 from sysmill.store.listing import Listing
+from sysmill.survey.entries import entries_for
 from tests.mlgo.logs import random_log, spec
 from tests.support import DEMO, rejects, sysmill
 
@@ -78,6 +82,24 @@ def test_each_default_in_the_comments_is_a_valid_line_that_changes_nothing(tmp_p
         assert table.kind.options == after.tables[name].kind.options
 
 
+def test_the_steps_that_are_printed_lead_to_a_batch(tmp_path):
+    for number in range(6):
+        put(tmp_path / f"my runs/{number}.csv", f"{CSV}{number + 1},2,1\n")
+    said = sysmill("init", ".", "-o", "my runs/it's.toml", cwd=tmp_path).stderr
+    *_, shell, python = map(textwrap.dedent, said.split("\n\n"))
+    for line in shell.splitlines():
+        sysmill(*shlex.split(line)[1:], cwd=tmp_path)
+    subprocess.run([sys.executable, "-c", f"{python}assert batch"], cwd=tmp_path, check=True)
+
+
+def test_a_second_table_of_a_sort_is_named_for_its_folder(tmp_path):
+    for folder, extra in ("a", []), ("run (2)", [spec("x")]):
+        log, _ = random_log(0, [*extra, spec("priority", "float")], steps=(2, 3))
+        put(tmp_path / folder / "m.log", log)
+    sysmill("init", "a", "run (2)", cwd=tmp_path)
+    assert [*load_config(str(tmp_path / "mill.toml")).tables] == ["priority", "priority-run-2"]
+
+
 def test_the_output_is_no_folder_that_exists(tmp_path):
     put(tmp_path / "out/run.csv", CSV)
     sysmill("init", ".", cwd=tmp_path)
@@ -99,10 +121,20 @@ def test_a_configuration_is_never_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "folder, cause", [("notes", "notes/a.txt"), ("absent", "no such"), ("bad", "line 2")]
+    "folder, cause",
+    [
+        ("notes", "notes/a.txt"),
+        ("absent", "no such"),
+        ("bad", "line 2"),
+        ("empty", "ELF, PE or Mach-O"),
+        ("packed", "Unpack any that hold inputs: packed/logs.tar.gz"),
+        ("built", "is the output of a build"),
+    ],
 )
 def test_without_an_input_nothing_is_written_and_the_cause_is_named(tmp_path, folder, cause):
-    put(tmp_path / "notes/a.txt", "words")
+    (tmp_path / "empty").mkdir()
+    for name in "notes/a.txt", "packed/logs.tar.gz", "built/.sysmill":
+        put(tmp_path / name, "words")
     put(tmp_path / "bad/run.csv", "size,fct\n-5,1\n")
     assert cause in sysmill("init", folder, cwd=tmp_path, expect=2).stderr
     assert not (tmp_path / "mill.toml").exists()

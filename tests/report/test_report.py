@@ -1,12 +1,17 @@
 import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sysmill.reader.built import BuiltDataset
-from sysmill.report import page, paths, trajectories, views
-from tests.support import require_program, sysmill
+from sysmill.report import charts, page, paths, trajectories, views
+from tests.mlgo.logs import spec, write_log
+from tests.support import build, require_program, sysmill
 
 CHROMIUM_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
     --disable-background-networking --disable-component-update"""
@@ -52,11 +57,16 @@ def test_the_page_says_what_changed_and_is_the_same_each_time(out, reported):
     assert (out.parent / "logs/report.html").read_text() == text
 
 
-def test_in_a_browser_every_plot_loads_nothing_is_fetched_and_names_stay_text(reported, tmp_path):
-    probe = """<iframe src="report.html" onload="const page = this.contentDocument;
+def test_in_a_browser_plots_show_tables_fit_nothing_is_fetched_and_names_stay_text(
+    reported, tmp_path
+):
+    probe = """<iframe width=1200 src="report.html" onload="const page = this.contentDocument;
         document.body.textContent = [
-            [...page.images].map(image => image.naturalWidth > 0).join(''),
-            page.querySelectorAll('b, script, link, [src]:not([src^=data])').length,
+            [...page.querySelectorAll('.line')].filter(line => line.getBBox().width > 0).length,
+            [...page.querySelectorAll('.card')].filter(c => c.querySelector('.bar div')
+                ?.getBoundingClientRect().width > 0).length,
+            [...page.querySelectorAll('.card')].filter(c => c.scrollWidth > c.clientWidth).length,
+            page.querySelectorAll('b, script, link, [src]').length,
             page.body.innerText.includes('onerror=document.title=1><b>$'),
         ].join(' ')"></iframe>"""
     (reported[0].parent / "probe.html").write_text(probe)
@@ -64,25 +74,65 @@ def test_in_a_browser_every_plot_loads_nothing_is_fetched_and_names_stay_text(re
     command += ["--no-sandbox"] * (os.geteuid() == 0)
     command += ["--allow-file-access-from-files", "--dump-dom", reported[0].parent / "probe.html"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert f"<body>{'true' * 7} 0 true</body>" in dom
+    assert "<body>8 4 0 0 true</body>" in dom
 
 
 def test_a_kind_without_views_gets_the_general_sections(out, monkeypatch):
     monkeypatch.setattr(views, "VIEWS", {})
     text = page.render("title", page.sections(BuiltDataset(str(out), None, None)))
-    assert text.count("<h3>Splits") == 4 and "<img alt" not in text
+    assert text.count("<h3>Splits") == 4 and "<svg" not in text
 
 
 def test_a_sample_is_called_one(out, monkeypatch):
     monkeypatch.setattr(trajectories, "SCAN_BYTES", 1)
-    monkeypatch.setattr(paths, "SAMPLE_ROWS", 1)
+    monkeypatch.setattr(paths, "SAMPLE_RUNS", 1)
     text = page.render("title", page.sections(BuiltDataset(str(out), None, None)))
-    assert "a sample of 1 records" in text and "a sample of 2 runs" in text
+    assert "a sample of 1 record." in text and "a sample of 1 run " in text
+
+
+def test_a_sample_hides_no_value_of_train(tmp_path, monkeypatch):
+    for number in range(6):
+        weights = np.full(4, [np.nan, 9, 1, 1, 1, 1][number], np.float32)
+        arrays = {"weight": np.ones(4, np.float32), "steps": weights, "rare": weights == 9}
+        arrays["rare"] = arrays["rare"].astype(np.int64)
+        features = [spec("weight", "float"), spec("steps", "float"), spec("rare")]
+        (tmp_path / f"{number}.log").write_bytes(write_log(features, [("default", arrays)]))
+    table = {"kind": "mlgo-logs", "inputs": ["*.log"], "split": "train"}
+    dataset = BuiltDataset(str(build(tmp_path, {"logs": table})), None, None)
+    monkeypatch.setattr(trajectories, "SCAN_BYTES", 1)
+    found = dict(page.sections(dataset)[1].findings)
+    assert "feature.steps (4)" in found["non-finite"] and "vary: weight." in found["constant"]
+
+
+@given(st.lists(st.floats(width=32) | st.integers(0, 2000).map(float), min_size=1))
+def test_a_histogram_counts_each_value_in_the_interval_that_names_it(values):
+    def number(text):
+        power = " kMGT".find(text[-1])
+        return float(f"{text[:-1]}e{3 * power}" if power > 0 else text)
+
+    rows = charts.histogram("", ("", ""), np.array(values), "").rows
+    assert sum(count for _, count, _ in rows) == len(values)
+    for name, count, _ in rows:
+        if name.startswith("["):
+            low, high = map(number, name[1:-1].split(", "))
+            assert count == sum(low <= value < high for value in values)
+
+
+@given(st.lists(st.floats(1e-3, 1e15) | st.sampled_from([0.0, np.nan]), min_size=3, max_size=3))
+def test_a_plot_has_a_step_within_its_frame_for_each_value_and_a_larger_one_is_higher(values):
+    [line] = charts.drawing(views.BySize("", {"line": ([0, 5000], values)})).lines
+    heights = [float(y) for y in re.findall(r",([\d.]+)H", line.path)]
+    steps = sorted(zip([value for value in values if value >= 0], heights, strict=True))
+    ranked = [charts.BOTTOM, *(height for _, height in steps), charts.TOP]
+    assert ranked == sorted(ranked, reverse=True)
 
 
 def test_a_wrong_call_names_the_cause(out, tmp_path):
     assert "holds no dataset" in sysmill("report", tmp_path, expect=2).stderr
     assert "no such folder" in sysmill("report", out, "-o", tmp_path / "a/b.html", expect=2).stderr
+    (config := tmp_path / "mill.toml").write_text("mine")
+    assert "is no report" in sysmill("report", out, "-o", config, expect=2).stderr
+    assert config.read_text() == "mine"
 
 
 def test_only_drawing_imports_matplotlib_or_jinja():

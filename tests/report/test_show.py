@@ -42,7 +42,9 @@ def test_odd_names_and_values_stay_text(out, tmp_path, odd_name):
 @pytest.mark.parametrize(
     "arguments, cause",
     [
-        (["paths", 3], "has 3 rows"),
+        (["paths", 3], "from 0 to 2"),
+        (["flows", "--split", "unnamed"], "unknown split"),
+        (["functions", "--split", "val"], "Name a split that has: "),
         (["path", 0], "Did you mean 'paths'?"),
         (["paths", 0, "--plot", "a.txt"], ".png"),
         (["flows", 0, "--plot", "a.png"], "has no plot"),

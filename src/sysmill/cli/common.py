@@ -1,6 +1,7 @@
 """The options and the ways of printing that commands share."""
 
 import json
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -18,13 +19,18 @@ def printable(text: str) -> str:
     return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
 
 
+def one_line(text: str) -> str:
+    """Also keep it from adding lines to a listing."""
+    return printable(text).replace("\n", "\\x0a")
+
+
 def echo_json(value: object) -> None:
     click.echo(json.dumps(value))
 
 
 def echo_columns(rows: Sequence[Sequence[object]], text_columns: int) -> None:
     """Print rows aligned: the text columns to the left, the figures after them to the right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         aligned = (
@@ -40,3 +46,25 @@ def human_bytes(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"
+
+
+def next_steps(out: str, table: str, *commands: str) -> str:
+    """Say how to go on from a configuration or a dataset to a first batch."""
+    lines = [
+        *commands,
+        f"sysmill report {shlex.quote(out)}",
+        "",
+        "import sysmill",
+        f"table = sysmill.open({out!r}).table({table!r}, split='train')",
+        "batch = table.batches(32, seed=0)[0]",
+    ]
+    return printable(
+        "\n".join(
+            [
+                "",
+                "Next, in a shell and then in Python:",
+                "",
+                *(f"    {line}".rstrip() for line in lines),
+            ]
+        )
+    )

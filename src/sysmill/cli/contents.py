@@ -2,7 +2,7 @@
 
 import click
 
-from sysmill.cli.common import echo_json, json_option, printable, version_option
+from sysmill.cli.common import echo_json, json_option, one_line, printable, version_option
 from sysmill.core.errors import UsageError, unknown
 from sysmill.store.manifest import REFUSED, read_manifest, table_entry
 from sysmill.store.splits import SPLITS
@@ -26,13 +26,18 @@ def files(
         raise UsageError(unknown("part", part, parts))
     if split and split not in (splits := {*SPLITS, *(entry["split"] for entry in entries)}):
         raise UsageError(unknown("split", split, splits))
-    for entry in entries:
-        if entry["part"] == part and split in (None, entry["split"]):
-            url = storage.url(entry["path"])
-            if as_json:
-                echo_json(entry | {"path": url})
-            else:
-                click.echo(url)
+    chosen = [e for e in entries if e["part"] == part and split in (None, e["split"])]
+    if not chosen:
+        click.echo(
+            f"The part {part} has no file of {split}. `sysmill status` counts each split's rows.",
+            err=True,
+        )
+    for entry in chosen:
+        url = storage.url(entry["path"])
+        if as_json:
+            echo_json(entry | {"path": url})
+        else:
+            click.echo(url)
 
 
 @click.command()
@@ -50,9 +55,11 @@ def rejects(out: str, version: int | None, as_json: bool) -> None:
     else:
         tables = read_manifest(storage, version)["tables"]
         by_table = {name: table["rejects"] for name, table in tables.items()}
+    if not (as_json or any(by_table.values())):
+        click.echo("No input was rejected.", err=True)
     for table, listed in by_table.items():
         for reject in listed:
             if as_json:
                 echo_json({"table": table, **reject})
             else:
-                click.echo(printable("{}: {input}: {message} [{code}]".format(table, **reject)))
+                click.echo(one_line("{}: {input}: {message} [{code}]".format(table, **reject)))

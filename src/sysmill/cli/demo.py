@@ -6,20 +6,13 @@ from pathlib import Path
 import click
 
 from sysmill.cli.build import run_build
+from sysmill.cli.common import next_steps
 from sysmill.cli.status import status
 from sysmill.core.errors import UsageError
 from sysmill.core.source import PACKAGE
 
 DEMO = PACKAGE / "demo" / "inputs"
 MARK = "# The sysmill demo."
-
-NEXT_STEP = """
-To load it:
-
-    import sysmill
-    table = sysmill.open({out!r}).table("functions", split="train")
-    batch = table.batches(32, seed=0)[0]
-"""
 
 
 @click.command()
@@ -38,4 +31,4 @@ def demo(ctx: click.Context, folder: Path) -> None:
             shutil.copyfile(source, copy)
     run_build(str(config), None, "text", [])
     ctx.invoke(status, out=str(folder / "out"))
-    click.echo(NEXT_STEP.format(out=str(folder / "out")), err=True)
+    click.echo(next_steps(str(folder / "out"), "functions"), err=True)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,17 +12,24 @@ from typing import Any
 import click
 from pydantic import BaseModel
 
-from sysmill.cli.common import echo_columns, printable
+from sysmill.cli.common import echo_columns, next_steps, one_line, printable
 from sysmill.core.errors import UsageError
 from sysmill.core.inputs import as_utf8
-from sysmill.core.registry import KINDS, kind_class
+from sysmill.core.registry import kind_class
 from sysmill.pipelines.config import TopLevel
-from sysmill.report.survey import Proposal, survey
+from sysmill.report.words import some
+from sysmill.store.runs import CLAIM
 from sysmill.store.splits import DEFAULT_SHARES
 from sysmill.store.storage import is_url, locate
+from sysmill.survey.tables import Proposal, survey
 from sysmill.workers.limits import Limits
 
 MOST_NAMED = 20
+ARCHIVES = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst")
+SOUGHT = """Name a folder that holds one of these:
+  MLGO logs named *.log, a corpus_description.json or a compile_commands.json
+  m3's workload folders with their fsize.npy, or a simulator's flow logs
+  ELF, PE or Mach-O files"""
 
 
 @click.command()
@@ -38,29 +46,35 @@ MOST_NAMED = 20
 def init(folders: tuple[str, ...], file: Path) -> None:
     """Write a commented mill.toml, with a table for each sort of input in the folders DIR."""
     if os.path.lexists(file):
-        raise UsageError(f"{file} exists, and is never overwritten. Name another file with -o.")
+        raise UsageError(
+            f"{file} exists, and is never overwritten. Delete it, or name another file with -o."
+        )
     if not file.parent.is_dir():
         raise UsageError(f"{file}: there is no such folder. Make it, or name another file with -o.")
     base, max_rejected = file.parent.resolve(), TopLevel.model_fields["max_rejected"].default
     entries = [_entry(folder, base) for folder in folders]
-    click.echo("Looking through the files, and converting a few on trial.", err=True)
+    click.echo(
+        "Converting a few inputs on trial. On a new machine that compiles kernels, once.", err=True
+    )
     tables, strays = survey(entries, str(base), max_rejected)
     notes = [f"{table.name}: {note}" for table in tables for note in _notes(table)]
-    if strays:
-        notes.append(f"Files of no known kind: {len(strays)}, such as {', '.join(strays[:3])}.")
+    notes = [one_line(note) for note in (*notes, *_stray_notes(strays))]
     if not (ready := [table for table in tables if not table.obstacle]):
-        cause = f"no input that can be built was found. The kinds are {', '.join(KINDS)}."
-        raise UsageError("\n".join([f"{', '.join(folders)}: {cause}", *notes]))
+        cause = f"{', '.join(folders)}: no input that can be built was found."
+        raise UsageError("\n".join([cause, *notes, *[SOUGHT] * (not tables)]))
 
     names = (f"out-{number}" if number > 1 else "out" for number in itertools.count(1))
     output = next(name for name in names if not os.path.lexists(base / name))
-    lines = [*_top(output), *(line for table in tables for line in _table(table))]
+    lines, first_of = [*_top(output)], {table.kind: table.name for table in reversed(ready)}
+    for table in tables:
+        lines += _table(table, first_of.get(table.kind))
     with file.open("x", encoding="utf-8") as opened:
         opened.writelines(f"{line}\n" for line in lines)
     rows = [[table.name, table.kind, ", ".join(table.inputs), table.count] for table in ready]
     echo_columns([["TABLE", "KIND", "FROM", "INPUTS"], *rows], text_columns=3)
-    command = "sysmill build" + ("" if file == Path("mill.toml") else f" {file}")
-    click.echo(printable("\n".join([*notes, f"Wrote {file}. Next: {command}"])), err=True)
+    build = "sysmill build" + ("" if file == Path("mill.toml") else f" {shlex.quote(str(file))}")
+    steps = next_steps(str(file.parent / output), max(ready, key=lambda t: t.count).name, build)
+    click.echo(printable("\n".join([*notes, f"Wrote {file}.", steps])), err=True)
 
 
 def _entry(folder: str, base: Path) -> str:
@@ -71,7 +85,13 @@ def _entry(folder: str, base: Path) -> str:
         return locate(folder)
     path = Path(os.path.expanduser(folder))
     if not path.exists():
-        raise UsageError(f"{folder}: there is no such folder or file.")
+        remedy = "Check the name, and quote one that has spaces."
+        raise UsageError(f"{folder}: there is no such folder or file. {remedy}")
+    if path.is_dir() and (path / CLAIM).exists():
+        remedy = "Name the folder of raw inputs, or run `sysmill report` on this one."
+        raise UsageError(f"{folder} is the output of a build. {remedy}")
+    if path.is_dir() and not any(path.iterdir()):
+        raise UsageError(f"{folder} is empty. {SOUGHT}")
     if path.is_absolute() or base == Path.cwd():
         return path.as_posix()
     return os.path.relpath(path.resolve(), base)
@@ -86,6 +106,13 @@ def _notes(table: Proposal) -> Iterator[str]:
         yield f"excluded {len(table.left_out) - MOST_NAMED} more inputs that would be rejected."
 
 
+def _stray_notes(strays: list[str]) -> Iterator[str]:
+    if strays:
+        yield f"Files of no known kind: {len(strays):,} ({some(strays, 3)})."
+    if archives := [name for name in strays if name.lower().endswith(ARCHIVES)]:
+        yield f"Archives are not opened. Unpack any that hold inputs: {some(archives, 3)}."
+
+
 def _top(output: str) -> Iterator[str]:
     yield "# Run `sysmill build` on this file. Relative paths start at its folder."
     yield "# A key that is commented out shows its default, or `...` for none or a long one."
@@ -95,7 +122,8 @@ def _top(output: str) -> Iterator[str]:
     yield from ["", "[limits]", *_options(Limits)]
 
 
-def _table(table: Proposal) -> Iterator[str]:
+def _table(table: Proposal, first: str | None) -> Iterator[str]:
+    """`first` names the table of its kind below which the options are described."""
     keys = {"kind": table.kind, "inputs": table.inputs, "exclude": table.exclude}
     lines = [f"[tables.{table.name}]", *(f"{key} = {_toml(v)}" for key, v in keys.items() if v)]
     yield ""
@@ -103,8 +131,10 @@ def _table(table: Proposal) -> Iterator[str]:
         yield from _comment(note[0].upper() + note[1:])
     if table.obstacle:
         yield from (f"# {line}" for line in "\n".join(lines).split("\n"))
-    else:
+    elif table.name == first:
         yield from [*lines, *_options(kind_class(table.kind).options_type)]
+    else:
+        yield from [*lines, f"## It has the options of [tables.{first}]."]
 
 
 def _options(model: type[BaseModel], *names: str) -> Iterator[str]:

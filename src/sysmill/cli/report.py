@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from sysmill.cli.common import echo_json, json_option, printable, version_option
+from sysmill.cli.common import echo_json, json_option, one_line, printable, version_option
 from sysmill.core.errors import UsageError
 from sysmill.reader.built import BuiltDataset
 from sysmill.report import page
@@ -27,6 +27,8 @@ def report(out: str, file: Path, version: int | None, as_json: bool) -> None:
     """Write one self-contained HTML page about the dataset at OUT, and print what looks wrong."""
     if not file.parent.is_dir():
         raise UsageError(f"{file}: there is no such folder. Make it, or name another file with -o.")
+    if file.is_file() and file.suffix.lower() not in (".html", ".htm") and _holds_no_page(file):
+        raise UsageError(f"{file} exists and is no report. Name an .html file with -o.")
     dataset = BuiltDataset(out, version, None)
     sections = page.sections(dataset)
     title = f"{'/'.join(dataset.location.split('/')[-2:])}, version {dataset.version}"
@@ -41,5 +43,11 @@ def report(out: str, file: Path, version: int | None, as_json: bool) -> None:
         return
     for finding in findings:
         line = "{}: {message} [{code}]".format(finding["table"] or out, **finding)
-        click.echo(printable(line))
-    click.echo(printable(f"Wrote {file}."), err=True)
+        click.echo(one_line(line))
+    verdict = "" if findings else "Nothing looks wrong. "
+    click.echo(printable(f"{verdict}Wrote {file}: open it in a browser."), err=True)
+
+
+def _holds_no_page(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return not b"<!doctype html>".startswith(opened.read(15))

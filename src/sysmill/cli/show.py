@@ -11,8 +11,9 @@ from sysmill.cli.common import echo_columns, echo_json, json_option, version_opt
 from sysmill.core.errors import UsageError
 from sysmill.reader.built import BuiltDataset
 from sysmill.reader.table import Table
-from sysmill.report import charts
-from sysmill.report.views import cell, view
+from sysmill.report import figures
+from sysmill.report.views import view
+from sysmill.report.words import cell
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MOST_VALUES = 12
@@ -21,7 +22,7 @@ MOST_VALUES = 12
 @click.command()
 @click.argument("out")
 @click.argument("name", metavar="TABLE")
-@click.argument("row", type=click.IntRange(min=0))
+@click.argument("row", type=click.IntRange(min=0), default=0)
 @click.option("--split", help="Count ROW within this split.")
 @click.option(
     "--plot",
@@ -39,22 +40,25 @@ def show(
     version: int | None,
     as_json: bool,
 ) -> None:
-    """Print record ROW, counted from 0, of a TABLE of the dataset at OUT."""
+    """Print record ROW, by default 0 and the first, of a TABLE of the dataset at OUT."""
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise UsageError(f"{plot}: end the name of a plot in one of {', '.join(PLOT_SUFFIXES)}.")
     if plot and not plot.parent.is_dir():
         raise UsageError(f"{plot}: there is no such folder. Make it, or name another file.")
     dataset = BuiltDataset(out, version, None)
     table, kind = dataset.table(name, split=split), dataset.kind(name)
+    if not len(table):
+        filled = ", ".join(dataset.splits(name))
+        raise UsageError(f"table {table.label} has no rows. Name a split that has: {filled}.")
     if row >= len(table):
         raise UsageError(
-            f"table {table.label} has {len(table)} rows, counted from 0, so no row {row}."
+            f"table {table.label} has no row {row}. Name one from 0 to {len(table) - 1}."
         )
     record = _index_line(table, row) | table[row]
     if plot:
         if not (draw := view(kind, "draw")):
             raise UsageError(f"a record of {kind} has no plot. `sysmill report` draws the table.")
-        with charts.figure(8, 6) as figure:
+        with figures.figure() as figure:
             draw(table, record, figure)
             figure.savefig(plot)
     if as_json:

@@ -50,7 +50,10 @@ def split_warnings(manifest: Manifest) -> Iterator[str]:
         rows = rows_by_split(table)
         for split in SPLITS:
             if manifest["splits"][split] and split not in rows and not table["options"]["split"]:
-                yield f"table {name!r} has no row in {split}: none of its groups falls there."
+                yield (
+                    f"table {name!r} has no row in {split}: none of its groups falls there. "
+                    "Add inputs, or change how it is split."
+                )
         for split in sorted(rows.keys() - SPLITS):
             yield f"table {name!r} has {rows[split]} rows in {split}, apart from the other splits."
 

@@ -1,81 +1,105 @@
-"""Matplotlib's figures in one style, and the plots that several kinds draw."""
+"""The geometry of the report's plots.
 
-import contextlib
-import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+The page draws them as its own HTML and SVG. Matplotlib would take longer to import than a usual
+report takes in all.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555"]
+from sysmill.report.views import COLOURS, BySize, Grid
+from sysmill.report.words import bucket_names, cell, intervals, percent, short
 
-_STYLE = {
-    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "font.size": 9,
-    "legend.frameon": False,
-    "savefig.dpi": 130,
-    "svg.hashsalt": "sysmill",  # or ids would differ from run to run
-    "text.parse_math": False,  # a `$` in a name is a `$`
-}
+LEFT, RIGHT, TOP, BOTTOM = 44, 505, 10, 200
+"""The plot's frame within the page's `viewBox`."""
 
 
-@contextlib.contextmanager
-def figure(width: float, height: float) -> Iterator[Any]:
-    """Yield a figure, sized in inches, to draw on and save within the block."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width, height), layout="constrained")
+class Line(NamedTuple):
+    name: str
+    colour: str
+    path: str
+    values: str
+    """In words, for a tooltip."""
 
 
-def label(name: object, most: int = 60) -> str:
-    """Return a name from an input as one short line that any file format can hold."""
-    text = "".join(c if c.isprintable() else "?" for c in str(name)[: most + 1])
-    return text if len(text) <= most else text[: most - 1] + "…"
+class Drawing(NamedTuple):
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    lines: list[Line]
 
 
-def logarithmic(axis: Any) -> None:
-    """Label a logarithmic axis with plain numbers."""
-    from matplotlib import ticker
+def round_numbers(low: float, high: float, most: int) -> list[float]:
+    """Return numbers like 1, 2, 5, 10 from at most `low` > 0 to above `high`.
 
-    low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
-    axis.set_major_locator(
-        ticker.LogLocator(subs=steps) if high > 2 * low else ticker.AutoLocator()
+    Where those are more than `most`, only the powers of ten are returned.
+    """
+    powers = range(math.floor(math.log10(low)) - 1, math.floor(math.log10(high)) + 3)
+    for digits in (1, 2, 5), (1,):
+        numbers = [float(f"{digit}e{power}") for power in powers for digit in digits]
+        first, last = np.searchsorted(numbers, [low, high], "right")
+        if len(numbers := numbers[first - 1 : last + 1]) <= most:
+            break
+    return numbers
+
+
+def histogram(
+    title: str, header: tuple[str, str], values: NDArray[Any], note: str, weights: Any = None
+) -> Grid:
+    """Count numbers between round bounds. `header` names the numbers, and what is counted."""
+    finite, bounds = np.isfinite(values), [0.0, 1.0]
+    sizes = np.abs(values[finite & (values != 0)].astype(np.float64))
+    if len(sizes):
+        rising = round_numbers(max(sizes.min(), sizes.max() / 1e12), sizes.max(), most=16)
+        bounds = [*(-bound for bound in reversed(rising)), 0, *rising]
+    places = np.where(finite, np.searchsorted(bounds, values, "right") - 1, len(bounds) - 1)
+    *counts, rest = np.bincount(places, weights, len(bounds)).astype(np.int64).tolist()
+    used = np.flatnonzero(counts)
+    rows = (
+        [*zip(intervals(bounds), counts, strict=True)][used[0] : used[-1] + 1] if len(used) else []
     )
-    axis.set_major_formatter(ticker.EngFormatter(sep="") if low > 0.5 else "{x:g}")
-    axis.set_minor_formatter(ticker.NullFormatter())
+    return bars(title, header, rows + [("NaN or ∞", rest)] * bool(rest), note)
 
 
-def histogram(axes: Any, sizes: NDArray[Any], of: str, counting: str) -> None:
-    """Draw how whole numbers from 1 up are spread."""
-    edges = np.unique(np.geomspace(max(sizes.min(), 1), sizes.max() + 1, 25).round())
-    axes.bar(edges[:-1], np.histogram(sizes, edges)[0], np.diff(edges), align="edge", ec="white")
-    axes.set(xscale="log", xlabel=of, ylabel=counting)
-    axes.yaxis.get_major_locator().set_params(integer=True)
-    logarithmic(axes.xaxis)
+def bars(title: str, header: tuple[str, str], counts: list[tuple[str, int]], note: str) -> Grid:
+    total = sum(count for _, count in counts)
+    rows = [(name, count, percent(count, total)) for name, count in counts]
+    return Grid(title, [*header, "share"], rows, note, has_bars=True)
 
 
-def bucket_names(edges: Sequence[int]) -> list[str]:
-    """Name the buckets of flow size that these edges make."""
-    return [*(f"< {edge:,} B" for edge in edges), f"≥ {edges[-1]:,} B" if edges else "all"]
+def drawing(plot: BySize) -> Drawing:
+    """Place a plot's ticks and steps. The axis of values is logarithmic if they lie far apart."""
+    edges = [max(edge, 1) for own, _ in plot.lines.values() for edge in own] or [1000]
+    sizes = round_numbers(min(edges) / 2, max(edges) * 2, most=8)
+    known = [v for _, values in plot.lines.values() for v in values if math.isfinite(v)] or [1]
+    if is_wide := max(known) > 30 * min(known) > 0:
+        levels = round_numbers(min(known), max(known), most=8)
+    else:
+        step = round_numbers(fifth := (max(known) or 1) / 5, fifth, most=2)[-1]
+        levels = [number * step for number in range(int(max(known) / step) + 2)]
+    x = _scale(sizes, LEFT, RIGHT, math.log)
+    y = _scale(levels, BOTTOM, TOP, math.log if is_wide else float)
+
+    def steps(own: Any, values: Any) -> Iterator[str]:
+        bounds, joined = [sizes[0], *(max(edge, 1) for edge in own), sizes[-1]], False
+        for low, high, value in zip(bounds, bounds[1:], values, strict=False):
+            if math.isfinite(value):
+                yield f"{'L' if joined else 'M'}{x(low)},{y(value)}H{x(high)}"
+            joined = math.isfinite(value)
+
+    lines = []
+    for (name, (own, values)), colour in zip(plot.lines.items(), COLOURS, strict=False):
+        pairs = zip(bucket_names(own), values, strict=True)
+        words = "\n".join(f"{bucket}: {cell(v)}" for bucket, v in pairs if math.isfinite(v))
+        lines.append(Line(name, colour, "".join(steps(own, values)), words))
+    return Drawing([(x(n), short(n)) for n in sizes], [(y(n), short(n)) for n in levels], lines)
 
 
-def by_size(axes: Any, edges: Sequence[int], values: NDArray[Any], of: str, **style: Any) -> None:
-    """Draw a value for each bucket of flow size as steps. NaN leaves a gap."""
-    ends = [min([100, *(edge / 2 for edge in edges)]), *edges, max([2e5, *(4 * e for e in edges)])]
-    axes.stairs(values, ends, baseline=None, linewidth=1.6, **style)
-    axes.set(xscale="log", xlabel="flow size (bytes)", ylabel=of)
-    axes.legend()
-    logarithmic(axes.xaxis)
-
-
-def middle_and_tail(percentiles: Sequence[float]) -> dict[str, int]:
-    """Return the names and places of the percentiles nearest to 50 and 99."""
-    places = (int(np.abs(np.array(percentiles) - aim).argmin()) for aim in (50, 99))
-    return {f"p{percentiles[place]:g}": place for place in places}
+def _scale(
+    ticks: list[float], start: int, end: int, warp: Callable[[float], float]
+) -> Callable[[float], float]:
+    low, high = warp(ticks[0]), warp(ticks[-1])
+    return lambda value: round(start + (end - start) * (warp(value) - low) / (high - low), 1)

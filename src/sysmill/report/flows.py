@@ -1,46 +1,50 @@
 """Views of simulators' flow logs."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from sysmill.reader.table import Table
-from sysmill.report import charts
-from sysmill.report.views import Block, Chart, Finding, percent, sample, some
+from sysmill.report.census import Census
+from sysmill.report.views import Block, BySize, Finding
+from sysmill.report.words import middle_and_tail, percent, some
 
 SAMPLE_ROWS = 40_000
 
 
-def blocks(table: Table) -> Iterator[Block]:
-    stored = table.loader.stored
-    part, edges = stored.part("slowdowns"), stored.options["size_buckets"]
-    lines = sample(part, ["input", "size_from", "count", "slowdown", "fct_ns"], SAMPLE_ROWS)
-    for column, name in {"slowdown": "slowdown", "fct_ns": "completion time (ns)"}.items():
-        known = lines.filter(pc.list_value_length(pc.field(column)) > 0)
+def blocks(census: Census) -> Iterator[Block]:
+    edges, places = (
+        census.stored.options["size_buckets"],
+        middle_and_tail(census.stored.options["percentiles"]),
+    )
+    columns = ["input", "size_from", "count", "slowdown", "fct_ns"]
+    lines, is_all = census.sample("slowdowns", columns, SAMPLE_ROWS)
+    basis = "the logs" if is_all else "a sample of the logs"
+    for column, title in {"slowdown": "Slowdown", "fct_ns": "Completion time (ns)"}.items():
+        known = lines.filter(pc.list_value_length(lines[column]).to_numpy() > 0)
         if not len(known):
             continue
-        values = pc.list_flatten(known[column]).to_numpy().reshape(len(known), -1)
-        buckets = (values[known["size_from"].to_numpy() == edge] for edge in (0, *edges))
-        typical = np.array([np.median(b, 0) if len(b) else values[0] * np.nan for b in buckets])
+        buckets = [known["size_from"].to_numpy() == edge for edge in (0, *edges)]
+        typical = {}
+        for name, place in places.items():
+            values = pc.list_element(known[column], place).to_numpy()
+            typical[name] = (
+                edges,
+                [float(np.median(values[b])) if b.any() else np.nan for b in buckets],
+            )
+        yield BySize(f"{title} by size", typical, f"The median over {basis}.")
 
-        def plot(axes: Any, typical: Any = typical, name: str = name) -> None:
-            places = charts.middle_and_tail(stored.options["percentiles"]).items()
-            for (label, place), colour in zip(places, charts.COLOURS, strict=False):
-                charts.by_size(axes, edges, typical[:, place], name, label=label, color=colour)
-
-        basis = "a sample of the logs" if len(lines) < part.first_row[-1] else "the logs"
-        yield Chart(f"{name.capitalize()} by size", plot, f"The median over {basis}.")
-
-    lacking = (pc.list_value_length(pc.field("slowdown")) == 0) & (pc.field("count") > 0)
-    if logs := sorted(lines.filter(lacking)["input"].unique().to_pylist()):
-        remedy = "They give no ideal time. Set link_rate, and base_delay."
-        yield Finding("no-slowdown", f"Logs without slowdowns: {some(logs)}. {remedy}")
-    counts = table.dataset.manifest["tables"][table.name]["counts"]  # type: ignore[attr-defined]
-    if unfinished := counts.get("unfinished_flows"):
+    is_empty = pc.list_value_length(lines["slowdown"]).to_numpy() == 0
+    if len(logs := lines["input"].filter(is_empty & (lines["count"].to_numpy() > 0)).unique()):
+        yield Finding(
+            "no-slowdown",
+            f"Logs without slowdowns{'' if is_all else ', in a sample'}: {some(logs.sort())}. "
+            "They give no ideal time. Set link_rate and base_delay.",
+        )
+    if unfinished := census.entry["counts"].get("unfinished_flows"):
+        share = percent(unfinished, census.entry["rows"])
         yield Finding(
             "unfinished",
-            f"Flows that never finished: {unfinished:,} ({percent(unfinished, len(table))}). They "
-            "are the slowest, so the percentiles understate the tail. Simulate for longer.",
+            f"Flows that never finished: {unfinished:,} ({share}). "
+            "They tend to be the slowest, so percentiles understate the tail. Simulate for longer.",
         )

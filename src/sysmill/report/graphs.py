@@ -1,102 +1,106 @@
 """Views of functions' graphs."""
 
-import functools
+from __future__ import annotations
+
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sysmill.binaries.labels import UNKNOWN
-from sysmill.reader.table import Table
-from sysmill.report import charts
-from sysmill.report.views import (
-    Block,
-    Chart,
-    Finding,
-    Grid,
-    count_by,
-    in_several_splits,
-    percent,
-    some,
-)
+from sysmill.report import charts, figures
+from sysmill.report.census import Census, among, count_by
+from sysmill.report.views import COLOURS, Block, Finding, Grid
+from sysmill.report.words import counted, percent, some
+from sysmill.store.splits import SPLITS
+
+if TYPE_CHECKING:
+    from sysmill.reader.table import Table
 
 EDGE_NAMES = ("fall-through", "jump", "taken branch", "indirect", "value", "order")
 MOST_LABELLED = 80
+MOST_LEVELS = 12
 NOTABLE = 0.05
 
 
-def blocks(table: Table) -> Iterator[Block]:
-    index = table.columns("group", "split", "arch", "opt", "graph_hash", "num_nodes", "unresolved")
+def blocks(census: Census) -> Iterator[Block]:
+    index = census.stored.index("group", "arch", "opt", "graph_hash", "num_nodes", "unresolved")
     nodes = index["num_nodes"].to_numpy()
-    plot = functools.partial(charts.histogram, sizes=nodes, of="nodes", counting="functions")
     note = f"The median has {np.median(nodes):,g} nodes, and the largest {nodes.max():,}."
-    yield Chart("Sizes of graphs", plot, note)
+    yield charts.histogram("Sizes of graphs", ("nodes", "functions"), nodes, note)
     yield from _coverage(index)
-    yield from _identical(index.filter(pc.field("split").isin(["train", "val", "test"])))
+    yield from _identical(census, index)
 
-    if unnamed := table.dataset.splits(table.name).get("unnamed"):
+    if unnamed := census.rows.get("unnamed"):
         yield Finding(
             "unnamed",
-            f"Functions without a symbol: {unnamed:,} ({percent(unnamed, len(table))}). They are "
-            "in the split `unnamed`, which is not trained on. Build from unstripped binaries.",
+            f"Functions without a symbol: {unnamed:,} ({percent(unnamed, len(index))}). They are "
+            "in a split of their own, and not trained on. Use unstripped binaries.",
         )
-    if (unresolved := int(np.count_nonzero(index["unresolved"].to_numpy()))) > NOTABLE * len(table):
+    if (unresolved := int(np.count_nonzero(index["unresolved"].to_numpy()))) > NOTABLE * len(index):
         yield Finding(
             "unresolved",
-            f"{percent(unresolved, len(table))} of the graphs have an indirect jump with unknown "
+            f"{percent(unresolved, len(index))} of the graphs have an indirect jump with unknown "
             "targets, so blocks may be missing. `.where(unresolved=0)` leaves them out.",
         )
-    if len(index["group"].unique()) == len(index):
-        remedy = "Add builds for other architectures or levels."
+    if all(len(census.groups(split)) == rows for split, rows in census.rows.items()):
         yield Finding(
-            "no-pairs", f"No function occurs twice, so there is no pair to match. {remedy}"
+            "no-pairs",
+            "No function occurs twice in a split, so there is no pair to match. "
+            "Add builds for other architectures or levels.",
         )
 
 
 def _coverage(index: pa.Table) -> Iterator[Block]:
-    cells = {(c["arch"], c["opt"]): c["rows"] for c in count_by(index, "arch", "opt").to_pylist()}
-    archs, levels = (sorted({key[side] for key in cells}) for side in (0, 1))
-    levels = levels[:12]  # a `pattern` may give each file a level of its own
+    cells = {(arch, level): rows for arch, level, rows in count_by(index, ["arch", "opt"])}
+    archs, every = (sorted({key[side] for key in cells}) for side in (0, 1))
+    levels = every[:MOST_LEVELS]  # a `pattern` may give each file a level of its own
     rows = [(arch, *(cells.get((arch, level), 0) for level in levels)) for arch in archs]
-    yield Grid("Functions by architecture and level", ["arch", *levels], rows)
+    note = f"The first {MOST_LEVELS} of {len(every):,} levels." if levels != every else ""
+    yield Grid("Functions by architecture and level", ["arch", *levels], rows, note)
     if unknown := sum(rows for (_, level), rows in cells.items() if level == UNKNOWN):
-        remedy = "Set `pattern` to read it from the files' names, or compile with -g."
-        share = percent(unknown, len(index))
         yield Finding(
-            "unlabelled", f"The optimisation level of {share} of the graphs is unknown. {remedy}"
+            "unlabelled",
+            f"The optimisation level of {percent(unknown, len(index))} of the graphs is unknown. "
+            "Set pattern to read it from file names, or compile with -g -grecord-gcc-switches.",
         )
     if gaps := [f"{a} {o}" for a in archs for o in levels if (a, o) not in cells and o != UNKNOWN]:
-        cause = "A model may take the level for a sign of the architecture."
-        yield Finding("coverage", f"There is no function for {some(gaps)}. {cause}")
-
-
-def _identical(index: pa.Table) -> Iterator[Block]:
-    title = "Identical graphs on both sides of a split"
-    shared = index.filter(pc.is_in(index["graph_hash"], in_several_splits(index, "graph_hash")))
-    if not len(shared):
-        yield Grid(title, [], [], "None.")
-        return
-    largest = shared.sort_by([("num_nodes", "descending"), ("graph_hash", "ascending")])
-    rows = []
-    for digest in largest["graph_hash"].unique()[:8]:
-        copies = shared.filter(pc.equal(shared["graph_hash"], digest))
-        names = count_by(copies, "split", "group").sort_by("split").to_pylist()
-        first = {name["split"]: name["group"] for name in reversed(names)}
-        sides = ", ".join(f"{group} ({split})" for split, group in sorted(first.items()))
-        rows.append((sides, copies["num_nodes"][0].as_py(), len(copies)))
-    yield Grid(title, ["functions", "nodes", "rows"], rows, "The largest.")
-    is_trained = pc.field("split") == "train"
-    held_out, trained = shared.filter(~is_trained), shared.filter(is_trained)["graph_hash"]
-    if leaked := pc.sum(pc.is_in(held_out["graph_hash"], trained.combine_chunks())).as_py():
         yield Finding(
-            "identical-graphs",
-            f"Graphs of val and test that are also in train: {leaked:,} "
-            f"({percent(leaked, len(index.filter(~is_trained)))}). A model can recall them. "
-            "Filter on graph_hash when you evaluate, or raise min_nodes if they are small.",
+            "coverage",
+            f"There is no function for {some(gaps)}. A model may take the level for a sign of the "
+            "architecture. Add those builds, or keep to the levels that all have.",
         )
+
+
+def _identical(census: Census, index: pa.Table) -> Iterator[Block]:
+    title = "Identical graphs in train and in val or test"
+    files = census.stored.part("index").shards
+    splits, sizes = np.array([file.split for file in files]), [file.rows for file in files]
+    index = index.select(["group", "graph_hash", "num_nodes"])
+    trained, val, test = (index.filter(np.repeat(splits == split, sizes)) for split in SPLITS)
+    both = len(among(test["graph_hash"].unique(), val["graph_hash"]))
+    held_out, note = pa.concat_tables([val, test]), f"val and test share {counted(both, 'graph')}."
+    hashes = among(held_out["graph_hash"].unique(), trained["graph_hash"])
+    if not len(leaked := held_out.filter(pc.is_in(held_out["graph_hash"], hashes))):
+        yield Grid(title, [], [], f"None. {note}")
+        return
+    leaked = leaked.sort_by([("num_nodes", "descending"), ("group", "ascending")])
+    rows = []
+    for group in leaked["group"].unique()[:8]:
+        own = leaked.filter(pc.equal(leaked["group"], group))
+        twin = trained["group"][pc.index(trained["graph_hash"], own["graph_hash"][0]).as_py()]
+        rows.append((group.as_py(), twin.as_py(), own["num_nodes"][0].as_py(), len(own)))
+    yield Grid(title, ["held out", "in train", "nodes", "rows"], rows, f"The largest. {note}")
+    yield Finding(
+        "identical-graphs",
+        f"Graphs of val and test that are also in train: {len(leaked):,} "
+        f"({percent(len(leaked), len(held_out))}). A model can recall them. "
+        "Filter on graph_hash when you evaluate, or raise min_nodes if they are small.",
+    )
 
 
 def tabulate(table: Table, record: dict[str, Any]) -> Grid:
@@ -121,18 +125,19 @@ def draw(table: Table, record: dict[str, Any], figure: Any) -> None:
     places = layout(record["num_nodes"], edges)
     width, depth = np.ptp(places, axis=0) + 1
     is_labelled, axes = len(places) <= MOST_LABELLED, figure.add_subplot()
-    across, down = (1.3, 0.62) if is_labelled else (0.3, 0.25)
+    across, down = (1.45, 0.75) if is_labelled else (0.3, 0.25)
     figure.set_size_inches(min(max(7, across * width + 2), 30), min(1.2 + down * depth, 50))
     box = {"boxstyle": "round", "fc": "#eef4f9", "ec": "0.4"}
     boxes = []
     for node, place in enumerate(places):
         tokens = [name for name in _tokens(table, record, node) if not name.startswith("constant")]
-        text = f"{record['node_address'][node]:#x}\n{charts.label(' '.join(tokens[::-1]), 20)}"
+        lines = textwrap.wrap(" ".join(reversed(tokens)), 22, max_lines=2, placeholder=" …")
+        text = "\n".join([f"{record['node_address'][node]:#x}", *lines])
         style = {"size": 7 if is_labelled else 4, "ha": "center", "va": "center", "bbox": box}
         boxes.append(axes.text(*place, text if is_labelled else node, **style).get_bbox_patch())
     for (source, target), sort in zip(edges, record["edge_type"].tolist(), strict=True):
         drop = places[source, 1] - places[target, 1]
-        arrow = {"arrowstyle": "-|>", "color": charts.COLOURS[sort], "lw": 0.8}
+        arrow = {"arrowstyle": "-|>", "color": COLOURS[sort], "lw": 0.8}
         arrow |= {"patchA": boxes[source], "patchB": boxes[target]}
         # A long edge bends away from the middle, where the nodes that it passes are.
         side = 1 if (places[source, 0] + places[target, 0] <= 0) == (drop > 0) else -1
@@ -143,7 +148,7 @@ def draw(table: Table, record: dict[str, Any], figure: Any) -> None:
         else:
             axes.annotate("", places[target], places[source], arrowprops=arrow, zorder=1)
     for sort in np.unique(record["edge_type"]):
-        axes.plot([], [], color=charts.COLOURS[sort], label=EDGE_NAMES[sort])
+        axes.plot([], [], color=COLOURS[sort], label=EDGE_NAMES[sort])
     if edges:
         figure.legend(loc="outside lower center", ncols=len(EDGE_NAMES))
     axes.set(xlim=(-width / 2 - 0.7, width / 2 + 0.7), ylim=(0.5 - depth, 0.5))
@@ -151,7 +156,7 @@ def draw(table: Table, record: dict[str, Any], figure: Any) -> None:
     for text in axes.texts:
         text.set_in_layout(False)
     figure.suptitle(
-        f"{charts.label(record['name'])} ({record['arch']}, {charts.label(record['opt'])})"
+        f"{figures.label(record['name'])} ({record['arch']}, {figures.label(record['opt'])})"
     )
 
 

@@ -1,12 +1,12 @@
 """A dataset's report, and that report as one HTML page."""
 
-import base64
-import io
 from typing import NamedTuple
 
 from sysmill.reader.built import BuiltDataset
-from sysmill.report import charts, general
-from sysmill.report.views import MOST_ROWS, Block, Chart, Finding, Grid, cell, view
+from sysmill.report import changes, charts, general
+from sysmill.report.census import Census
+from sysmill.report.views import MOST_ROWS, Block, BySize, Finding, Grid, view
+from sysmill.report.words import cell, counted
 from sysmill.store.manifest import REFUSED, list_versions
 from sysmill.store.storage import open_storage
 
@@ -37,18 +37,21 @@ def sections(dataset: BuiltDataset) -> list[Section]:
             whole.append(
                 Finding("table-gone", f"The table {name} of version {before.version} is gone.")
             )
-    found = [Section("", "", whole)]
-    for name in dataset.tables:
-        now = general.Census(dataset, name)
-        then = general.Census(before, name) if before and name in before.tables else None
-        blocks, entry = list(general.blocks(now, then)), now.entry
-        if own := view(entry["kind"], "blocks"):
-            blocks += own(dataset.table(name))
-        about = f"{entry['kind']}: {entry['rows']:,} rows from {entry['inputs']:,} inputs"
-        found.append(
-            Section(name, about + (", new in this version" if before and not then else ""), blocks)
-        )
-    return found
+    return [Section("", "", whole), *(_table(dataset, before, name) for name in dataset.tables)]
+
+
+def _table(dataset: BuiltDataset, before: BuiltDataset | None, name: str) -> Section:
+    now = Census(dataset, name)
+    blocks, entry = list(general.blocks(now)), now.entry
+    used = counted(entry["inputs"] - len(entry["rejects"]), "input")
+    about = f"{entry['kind']}: {counted(entry['rows'], 'row')} from {used}"
+    if before and name in before.tables:
+        blocks += changes.blocks(now, Census(before, name, now))
+    elif before:
+        about += ", new in this version"
+    if own := view(entry["kind"], "blocks"):
+        blocks += own(now)
+    return Section(name, about, blocks)
 
 
 def render(title: str, report: list[Section]) -> str:
@@ -58,28 +61,55 @@ def render(title: str, report: list[Section]) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"cell": cell, "image": _image}
+    environment.filters["cell"] = cell
     environment.tests |= {
-        "chart": lambda block: isinstance(block, Chart),
+        "plot": lambda block: isinstance(block, BySize),
         "grid": lambda block: isinstance(block, Grid),
         "figure": lambda value: not isinstance(value, str) or value.endswith("%"),
     }
-    return environment.from_string(_PAGE).render(title=title, report=report, most=MOST_ROWS)
-
-
-def _image(chart: Chart) -> str:
-    with charts.figure(5.2, 2.7) as figure:
-        chart.draw(figure.add_subplot())
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    template = environment.from_string(_PAGE, {"charts": charts, "most": MOST_ROWS})
+    return template.render(title=title, report=report)
 
 
 _PAGE = """\
+{% macro grid(block) %}
+{% set longest = block.rows | map(attribute=1) | max if block.has_bars else 0 %}
+<table><tr>{% for name in block.header %}
+<th{% if block.rows[0][loop.index0] is figure %} class="figure"{% endif %}>{{ name }}</th>
+{% endfor %}{% if longest %}<th class="bar"></th>{% endif %}</tr>
+{% for row in block.rows[:most] %}<tr>{% for value in row %}
+<td class="{{ 'figure' if value is figure else 'long' if value | length > 24 else 'word' }}">
+{{- value | cell }}</td>
+{% endfor %}{% if longest %}
+<td class="bar"><div style="width: {{ (100 * row[1] / longest) | round(1, 'ceil') }}%"></div></td>
+{% endif %}</tr>
+{% endfor %}</table>
+{% if block.rows | length > most %}
+<p class="note">And {{ block.rows | length - most }} more.</p>{% endif %}
+{% endmacro %}
+{% macro plot(block) %}
+{% set drawing = charts.drawing(block) %}
+{% for line in drawing.lines %}
+<span class="key" style="border-color: {{ line.colour }}">{{ line.name }}</span>
+{% endfor %}
+<svg viewBox="0 0 520 236" role="img" aria-label="{{ block.title }}">
+{% for x, text in drawing.x_ticks %}<path d="M{{ x }},{{ charts.TOP }}V{{ charts.BOTTOM }}"/>
+<text x="{{ x }}" y="{{ charts.BOTTOM + 16 }}">{{ text }}</text>
+{% endfor %}
+{% for y, text in drawing.y_ticks %}<path d="M{{ charts.LEFT }},{{ y }}H{{ charts.RIGHT }}"/>
+<text x="{{ charts.LEFT - 6 }}" y="{{ y }}" dy="4" style="text-anchor: end">{{ text }}</text>
+{% endfor %}
+<text x="50%" y="232">flow size (bytes)</text>
+{% for line in drawing.lines %}
+<path class="line" style="stroke: {{ line.colour }}" d="{{ line.path }}">
+<title>{{ line.values }}</title></path>
+{% endfor %}</svg>
+{% endmacro %}
 <!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+  content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{{ title }}</title>
 <style>
@@ -87,7 +117,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #f5f6f
   max-width: 72rem; margin: 0 auto; padding: 1rem 1.5rem 3rem; overflow-wrap: break-word }
 h2 { margin: 2rem 0 .7rem } h3 { font-size: 1rem; margin: 0 0 .4rem } a { color: #0072b2 }
 small, .note, th { color: #5a6472; font-weight: normal; font-size: .85rem }
-.cards { columns: 2 26rem; gap: 1rem } .note { margin: .4rem 0 0 } img { width: 100% }
+.cards { columns: 2 26rem; gap: 1rem } .note { margin: .4rem 0 0 }
 .card { background: white; border: 1px solid #dde1e6; border-radius: 6px; padding: .8rem 1rem;
   margin-bottom: 1rem; break-inside: avoid; overflow-x: auto }
 .wrong { border-left: 4px solid #d55e00 } ul { margin: 0; padding-left: 1.2rem }
@@ -96,6 +126,11 @@ th, td { text-align: left; vertical-align: top; padding: .15rem .5rem;
   border-bottom: 1px solid #eee }
 .long { overflow-wrap: anywhere; min-width: 8rem }
 .figure { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
+.word { white-space: nowrap } td.bar { vertical-align: middle } .bar { width: 45% }
+.bar div { height: .8rem; background: #0072b2 }
+.key { border-left: 1rem solid; padding: 0 1rem 0 .3rem; font-size: .85rem }
+svg { font-size: 12px; fill: #5a6472; text-anchor: middle } path { fill: none; stroke: #e4e7eb }
+.line { stroke-width: 2.5; opacity: .85 }
 </style>
 <h1>{{ title }}</h1>
 <nav>{% for section in report if section.name %}
@@ -111,21 +146,9 @@ th, td { text-align: left; vertical-align: top; padding: .15rem .5rem;
 {% for section in report if section.name %}
 <h2 id="table-{{ section.name }}">{{ section.name }} <small>{{ section.about }}</small></h2>
 <div class="cards">
-{% for block in section.blocks if block is chart or block is grid %}
+{% for block in section.blocks if block is plot or block is grid %}
 <div class="card"><h3>{{ block.title }}</h3>
-{% if block is chart %}<img alt="{{ block.title }}" src="{{ block | image }}">
-{% elif block.rows %}<table>
-<tr>{% for name in block.header %}
-<th{% if block.rows[0][loop.index0] is figure %} class="figure"{% endif %}>{{ name }}</th>
-{% endfor %}</tr>
-{% for row in block.rows[:most] %}<tr>{% for value in row %}
-<td class="{{ 'figure' if value is figure else 'long' if value | length > 40 else '' }}">
-{{- value | cell }}</td>
-{% endfor %}</tr>
-{% endfor %}</table>
-{% if block.rows | length > most %}
-<p class="note">And {{ block.rows | length - most }} more.</p>{% endif %}
-{% endif %}
+{{ plot(block) if block is plot else grid(block) if block.rows else "" }}
 {% if block.note %}<p class="note">{{ block.note }}</p>{% endif %}
 </div>
 {% endfor %}

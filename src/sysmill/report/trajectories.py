@@ -1,137 +1,177 @@
 """Views of MLGO's trajectories."""
 
-import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sysmill.reader.table import Table
-from sysmill.report import charts
-from sysmill.report.views import DECISIONS, Block, Chart, Finding, Grid, percent, some
+from sysmill.report import charts, figures
+from sysmill.report.census import Census, on_each_cpu
+from sysmill.report.views import DECISIONS, Block, Finding, Grid
+from sysmill.report.words import cell, counted, percent, some
 
 SCAN_BYTES, BATCH_BYTES = 2 << 30, 8 << 20
 """Of a larger table, a seeded sample of about `SCAN_BYTES` is decoded."""
-MOST_CLASSES = 64
+MOST_CLASSES = 40
 LOPSIDED = 0.95
 
 
-@dataclass
-class _Range:
+class _Range(NamedTuple):
     low: float = np.inf
     high: float = -np.inf
     non_finite: int = 0
 
-    def add(self, values: NDArray[Any]) -> None:
-        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-            self.non_finite += values.size - int(np.count_nonzero(finite))
-            values = values[finite]
-        if values.size:
-            self.low = min(self.low, values.min().item())
-            self.high = max(self.high, values.max().item())
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high and not self.non_finite
 
     @property
     def remark(self) -> str:
-        return "not finite" if self.non_finite else "constant" if self.low == self.high else ""
+        return f"{self.non_finite:,} NaN or ∞" if self.non_finite else "constant" * self.is_constant
 
 
-def blocks(table: Table) -> Iterator[Block]:
-    yield from _modules(table)
-    ranges = {key: _Range() for key in table.loader.specs() if key != "steps"}
-    decision = next((key for key in DECISIONS.values() if key in ranges), None)
-    batches, answers, echoes = _batches(table), [], [key for key in ranges if key != decision]
-    for rows in batches:
+class _Scan(NamedTuple):
+    """What one batch holds."""
+
+    ranges: dict[str, _Range]
+    echoes: set[str]
+    """The features that equal the decision."""
+    answers: tuple[NDArray[Any], NDArray[np.int64]] | None
+    """The distinct decisions, and how often each was made."""
+
+
+def blocks(census: Census) -> Iterator[Block]:
+    yield from _modules(census)
+    table = census.dataset.table(census.name)
+    keys = [key for key in table.loader.specs() if key != "steps"]
+    decision = next((key for key in DECISIONS.values() if key in keys), None)
+
+    def scan(rows: NDArray[np.int64]) -> _Scan:
         batch = table.take(rows)
-        for key, seen in ranges.items():
-            seen.add(batch[key])
-        if decision:
-            answers.append(batch[decision].ravel().copy())  # a view would keep the whole batch
-            echoes = [key for key in echoes if np.array_equal(batch[key], batch[decision])]
-    scanned = sum(map(len, batches))
-    note = f"From a sample of {scanned:,} records." if scanned < len(table) else ""
+        ranges = {key: _range_of(batch[key]) for key in keys}
+        if not decision:
+            return _Scan(ranges, set(), None)
+        alike = (key for key in keys if key != decision and ranges[key] == ranges[decision])
+        echoes = {key for key in alike if np.array_equal(batch[key], batch[decision])}
+        return _Scan(ranges, echoes, np.unique(batch[decision], return_counts=True))
+
+    first, *rest = batches = _batches(census)
+    scans = [scan(first), *on_each_cpu(scan, rest)]  # the first makes what the threads share
+    ranges = {key: _merged([one.ranges[key] for one in scans]) for key in keys}
+    note = basis = ""
+    if (scanned := sum(map(len, batches))) < len(table):
+        note = basis = f"From a sample of {counted(scanned, 'record')}."
+        if _widen_by_vocabulary(ranges, census):
+            basis = f"From all of train, and a sample of {counted(scanned, 'record')}."
     if decision:
-        yield from _decisions(decision, np.concatenate(answers), note)
-    if decision and echoes and not ranges[decision].remark:
-        remedy = "Keep it out of a model's inputs, or the model will only copy it."
-        yield Finding("label-leak", f"{some(echoes)} always equals {decision}. {remedy} {note}")
-
-    lines = [
-        (key, *((s.low, s.high) if s.low <= s.high else (None, None)), s.non_finite, s.remark)
-        for key, s in sorted(
-            ranges.items(), key=lambda item: (not item[1].non_finite, not item[1].remark)
-        )
-    ]
-    yield Grid("Features", ["feature", "least", "most", "NaN or ∞", ""], lines, note)
-    if broken := [f"{key} ({s.non_finite:,})" for key, s in ranges.items() if s.non_finite]:
-        remedy = "One such value makes a loss NaN. Clip or mask them."
-        yield Finding(
-            "non-finite", f"Features with NaN or infinity: {some(broken)}. {remedy} {note}"
-        )
-    constant = [key for key, seen in ranges.items() if seen.remark == "constant"]
-    if "reward" in constant:
+        yield from _decisions(decision, [one.answers for one in scans], note)
+        echoes = sorted(set.intersection(*(one.echoes for one in scans)))
+        if echoes and not ranges[decision].is_constant:
+            remedy = "Keep it out of a model's inputs, or the model will only copy it."
+            yield Finding("label-leak", f"{some(echoes)} always equals {decision}. {remedy} {note}")
+    if (reward := ranges["reward"]).is_constant:
         use = "The table can teach a policy to imitate, but not to improve."
-        yield Finding("no-reward", f"The reward is always {ranges['reward'].low:g}. {use} {note}")
-    if features := [key for key in constant if key not in ("reward", decision)]:
-        yield Finding(
-            "constant",
-            f"Features that never vary: {some(features)}. They teach nothing, and dividing by "
-            f"their deviation gives NaN. {note}",
-        )
+        yield Finding("no-reward", f"The reward is always {reward.low:g}. {use} {note}")
+    yield from _features(ranges, decision, basis)
 
 
-def _batches(table: Table) -> list[NDArray[np.int64]]:
-    sizes = table.columns("record_bytes")[0].to_numpy()
+def _batches(census: Census) -> list[NDArray[np.int64]]:
+    sizes = census.stored.index("record_bytes")[0].to_numpy()
     order = np.random.default_rng(0).permutation(len(sizes))
     rows = np.sort(order[: sizes[order].cumsum().searchsorted(SCAN_BYTES) + 1])
     return np.split(rows, np.flatnonzero(np.diff(sizes[rows].cumsum() // BATCH_BYTES)) + 1)
 
 
-def _modules(table: Table) -> Iterator[Block]:
-    modules = table.columns("module", "steps").group_by("module").aggregate([("steps", "sum")])
+def _range_of(values: NDArray[Any]) -> _Range:
+    low, high = values.min().item(), values.max().item()
+    if -np.inf < low <= high < np.inf:
+        return _Range(low, high)
+    finite = values[np.isfinite(values)]
+    return (_range_of(finite) if finite.size else _Range())._replace(
+        non_finite=values.size - finite.size
+    )
+
+
+def _merged(ranges: list[_Range]) -> _Range:
+    lows, highs, counts = zip(*ranges, strict=True)
+    return _Range(min(lows), max(highs), sum(counts))
+
+
+def _widen_by_vocabulary(ranges: dict[str, _Range], census: Census) -> bool:
+    """Add what a sample may miss. The build counted every value of `train`, if it has `vocab`."""
+    if not (census.rows.get("train") and len(part := census.stored.part("vocab"))):
+        return False
+    for line in part.parquet(0).read().to_pylist():
+        # A batch has this prefix on a feature that is named like a column.
+        key = next(k for k in (f"feature.{line['feature']}", line["feature"]) if k in ranges)
+        seen, edges = ranges[key], line["edges"] if line["count"] else []
+        ranges[key] = _Range(
+            min([seen.low, *edges]), max([seen.high, *edges]), max(seen.non_finite, line["skipped"])
+        )
+    return True
+
+
+def _features(ranges: dict[str, _Range], decision: str | None, note: str) -> Iterator[Block]:
+    lines = [
+        (key, *((s.low, s.high) if s.low <= s.high else (None, None)), s.remark)
+        for key, s in sorted(
+            ranges.items(), key=lambda item: (not item[1].non_finite, not item[1].is_constant)
+        )
+    ]
+    yield Grid("Features", ["feature", "least", "most", ""], lines, note)
+    if broken := [f"{key} ({s.non_finite:,})" for key, s in ranges.items() if s.non_finite]:
+        remedy = "One such value makes a loss NaN. Clip or mask them."
+        yield Finding(
+            "non-finite", f"Features with NaN or infinity: {some(broken)}. {remedy} {note}"
+        )
+    if constant := [
+        k for k, s in ranges.items() if s.is_constant and k not in ("reward", decision)
+    ]:
+        yield Finding(
+            "constant",
+            f"Features that never vary: {some(constant)}. Leave them out: they teach nothing, and "
+            f"dividing by their deviation gives NaN. {note}",
+        )
+
+
+def _modules(census: Census) -> Iterator[Block]:
+    index = census.stored.index("module", "steps", "record_bytes")
+    modules = index.group_by("module", use_threads=False).aggregate([("steps", "sum")])
     steps = modules["steps_sum"].to_numpy()
     total = int(steps.sum())
-    draw = functools.partial(charts.histogram, sizes=steps, of="steps", counting="modules")
-    yield Chart(
-        "Steps per module", draw, f"{total:,} steps, with a median of {np.median(steps):,g}."
-    )
-    largest = modules.sort_by([("steps_sum", "descending"), ("module", "ascending")]).slice(0, 8)
+    note = f"{counted(total, 'step')}, with a median of {cell(float(np.median(steps)))}."
+    yield charts.histogram("Steps per module", ("steps", "modules"), steps, note)
     rows = [
-        (m["module"], m["steps_sum"], percent(m["steps_sum"], total)) for m in largest.to_pylist()
+        (m["module"], m["steps_sum"], percent(m["steps_sum"], total))
+        for m in modules.take(np.argsort(-steps, kind="stable")[:8]).to_pylist()
     ]
     yield Grid("Largest modules", ["module", "steps", "share"], rows)
     if len(steps) > 2 and 2 * steps.max() > total:
         yield Finding(
             "one-module",
-            f"{rows[0][0]} holds {rows[0][2]} of all steps, and will dominate training.",
+            f"{rows[0][0]} holds {rows[0][2]} of all steps, and will dominate its split. "
+            "Add modules, or weight them equally.",
         )
 
 
-def _decisions(name: str, answers: NDArray[Any], note: str) -> Iterator[Block]:
-    values, counts = np.unique(answers, return_counts=True)
-    commonest = (
-        f"{name} is {values[counts.argmax()]:g} in {percent(counts.max(), len(answers))} of steps."
-    )
-
-    def draw(axes: Any) -> None:
-        if len(values) > MOST_CLASSES:
-            finite = np.isfinite(values)
-            axes.hist(
-                values[finite].astype(float), 40, weights=counts[finite], log=True, ec="white"
-            )
-            charts.logarithmic(axes.yaxis)
-        else:
-            axes.bar(range(len(values)), counts, 0.7)
-            every = range(0, len(values), -(-len(values) // 16))
-            axes.set_xticks(every, [f"{values[at]:g}" for at in every])
-        axes.set(xlabel=name, ylabel="steps")
-
-    yield Chart("Balance of decisions", draw, f"{commonest} {note}")
-    if counts.max() > LOPSIDED * len(answers):
+def _decisions(name: str, answers: list[Any], note: str) -> Iterator[Block]:
+    values, counts = map(np.concatenate, zip(*answers, strict=True))
+    values, places = np.unique(values, return_inverse=True)
+    counts = np.bincount(places, counts).astype(np.int64)
+    title, header = "Balance of decisions", (name, "steps")
+    if len(values) > MOST_CLASSES:
+        yield charts.histogram(title, header, values, note, weights=counts)
+    else:
+        classes = zip(map(cell, values.tolist()), counts.tolist(), strict=True)
+        yield charts.bars(title, header, list(classes), note)
+    if counts.max() > LOPSIDED * counts.sum():
         yield Finding(
-            "lopsided", f"{commonest} A policy that always says so will look accurate. {note}"
+            "lopsided",
+            f"{name} is {values[counts.argmax()]:g} in {percent(counts.max(), counts.sum())} of "
+            f"steps. A policy that always says so will look accurate, so compare with it. {note}",
         )
 
 
@@ -150,13 +190,14 @@ def draw(table: Table, record: dict[str, Any], figure: Any) -> None:
     figure.set_size_inches(10, 2 + height)
     top, below = figure.subplots(2, sharex=True, height_ratios=[1, height])
     top.plot(lists[decision].reshape(n_steps, -1)[:, 0], ".")
-    top.set_title(charts.label(decision), loc="left", size=9)
+    top.yaxis.get_major_locator().set_params(integer=True)
+    top.set_title(figures.label(decision), loc="left", size=9)
     if lines:
         image = below.imshow(
             np.ma.stack([*lines.values()]), aspect="auto", cmap="Blues", interpolation="nearest"
         )
         figure.colorbar(image, ticks=[0, 1], aspect=40).set_ticklabels(["least", "most"])
-    below.set_yticks(range(len(lines)), map(charts.label, lines), size=8)
+    below.set_yticks(range(len(lines)), map(figures.label, lines), size=8)
     below.set_xlabel("step")
     below.xaxis.get_major_locator().set_params(integer=True)
-    figure.suptitle(f"{charts.label(record['module'])}: {charts.label(record['context'])}")
+    figure.suptitle(f"{figures.label(record['module'])}: {figures.label(record['context'])}")

@@ -1,11 +1,15 @@
 """Sorting the files of some folders into tables that will build."""
 
 import contextlib
+import itertools
 import json
 import mmap
+import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,20 +23,14 @@ from sysmill.core.registry import kind_class
 from sysmill.flows.logs.csv_header import require_header
 from sysmill.flows.logs.formats import LogFile
 from sysmill.mlgo import modules
-from sysmill.report.entries import entries_for
 from sysmill.report.views import DECISIONS
 from sysmill.store.listing import Listing
-from sysmill.store.recipe import spec_of
 from sysmill.store.storage import is_url
-from sysmill.workers.limits import Limits
-from sysmill.workers.supervise import convert_inputs
+from sysmill.survey.entries import entries_for
+from sysmill.survey.trials import FIRST_TRIALS, LIMITS, MOST_TRIALS, TRIAL_BYTES, try_inputs
 
-FIRST_TRIALS, MOST_TRIALS = 20, 500
-"""So many inputs of a table are converted on trial, the second if one of the first is rejected."""
-TRIAL_BYTES = 16 << 20
-"""A larger input is taken on trust."""
-
-_LIMITS = Limits.model_validate({})
+MOST_WORKERS = 4
+_CORPUS_FILES = modules.DESCRIPTION, modules.DATABASE
 
 
 @dataclass
@@ -65,58 +63,95 @@ class _Listing(Listing):
         return np.empty(0, np.uint8)
 
 
+class _Candidate(NamedTuple):
+    """The inputs of one table, before they are tried."""
+
+    name: str
+    kind: str
+    found: list[Input]
+    others: list[Input]
+    """What else the kind sees, and the table must keep clear of."""
+
+
 def survey(folders: Sequence[str], base: str, max_rejected: float) -> Survey:
     """Return the tables for `folders`, which start at `base`. No file is in two of them."""
-    surveyor = _Surveyor(folders, base, max_rejected)
-    # Workloads come first, because their raw results would also pass for flow logs.
-    steps = surveyor.workloads, surveyor.corpora, surveyor.logs, surveyor.binaries, surveyor.flows
-    tables = [table for step in steps for table in step()]
+    with ThreadPoolExecutor() as each_table, _workers() as workers:
+        surveyor = _Surveyor(folders, base, max_rejected, workers)
+        # Workloads come first, because their raw results would also pass for flow logs.
+        paths = each_table.map(surveyor.propose, surveyor.workloads())
+        # A corpus's trial decides whether its files are free for other kinds.
+        corpora = list(each_table.map(surveyor.corpus, surveyor.corpus_entries()))
+        rest = itertools.chain(surveyor.logs(), surveyor.binaries(), surveyor.flows())
+        others = each_table.map(surveyor.propose, rest)
+        tables = [*paths, *corpora, *others]
     names: set[str] = set()
     for table in tables:
-        stem, number = table.name, 1
-        while table.name in names:
-            table.name = f"{stem}-{(number := number + 1)}"
+        table.name = next(name for name in _names(table) if name not in names)
         names.add(table.name)
     return Survey(tables, [f.name for f in surveyor.listing.files if f.real not in surveyor.taken])
 
 
+@contextlib.contextmanager
+def _workers() -> Iterator[Executor]:
+    """Yield the threads that convert. After an error or Ctrl-C, no waiting trial starts."""
+    workers = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
+    try:
+        yield workers
+    finally:
+        workers.shutdown(cancel_futures=True)
+
+
+def _names(table: Proposal) -> Iterator[str]:
+    """Yield names for a table, best first: its own, with its folder's, and with a number."""
+    yield (stem := table.name)
+    entry = table.inputs[0] if table.inputs else ""
+    folder = posixpath.dirname(entry) if entry.endswith(_CORPUS_FILES) else entry
+    words = re.findall(r"[A-Za-z0-9]+", posixpath.basename(folder)[:60])
+    yield (stem := "-".join(dict.fromkeys([stem, *words])))
+    yield from (f"{stem}-{number}" for number in itertools.count(2))
+
+
 class _Surveyor:
-    def __init__(self, folders: Sequence[str], base: str, max_rejected: float) -> None:
+    def __init__(
+        self, folders: Sequence[str], base: str, max_rejected: float, workers: Executor
+    ) -> None:
         self._folders, self._base, self._max_rejected = folders, base, max_rejected
+        self._workers = workers
         self.listing = _Listing(folders, base, follow_links=True)
         self.taken: set[str] = set()
 
-    def workloads(self) -> Iterator[Proposal]:
+    def workloads(self) -> Iterator[_Candidate]:
         found = self.listing.inputs(self._kind("flow-paths"))
         folders = {item.name for item in found}
         files = self.listing.files
         self.taken.update(f.real for f in files if (posixpath.dirname(f.name) or ".") in folders)
-        yield from self._propose("paths", "flow-paths", found, [])
+        yield from self._take("paths", "flow-paths", found, [])
 
-    def corpora(self) -> Iterator[Proposal]:
-        kind, anchors = self._kind("mlgo-corpus"), (modules.DESCRIPTION, modules.DATABASE)
-        entries = {f.real: f.name for f in self.listing.files if f.name.endswith(anchors)}
+    def corpus_entries(self) -> list[str]:
+        entries = {f.real: f.name for f in self.listing.files if f.name.endswith(_CORPUS_FILES)}
         if linked := [f.name for f in self.listing.files if f.name.endswith(modules.LLD_SUFFIX)]:
             entries[""] = posixpath.dirname(posixpath.commonprefix(linked)) or "."
-        for entry in entries.values():
-            table = Proposal("corpus", "mlgo-corpus", [entry])
-            try:
-                found = _Listing([entry], self._base, follow_links=True).inputs(kind)
-                table.count = len(found)
-                kind.tools()
-            except UsageError as error:
-                table.obstacle = str(error)
-            else:
-                trial = self._try(kind, found, FIRST_TRIALS)
-                too_many = len(trial.rejects) > self._max_rejected * trial.tried
-                table.obstacle = trial.obstacle(too_many)
-                # The objects of an ordinary build hold no bitcode, and are binaries like others.
-                if not (table.obstacle and entry.endswith(modules.DATABASE)):
-                    self.taken.update(file.real for item in found for file in item.files)
-            yield table
         self.taken.update(entries)
+        return list(entries.values())
 
-    def logs(self) -> Iterator[Proposal]:
+    def corpus(self, entry: str) -> Proposal:
+        kind, table = self._kind("mlgo-corpus"), Proposal("corpus", "mlgo-corpus", [entry])
+        found: list[Input] = []
+        try:
+            found = _Listing([entry], self._base, follow_links=True).inputs(kind)
+            table.count = len(found)
+            kind.tools()
+        except UsageError as error:
+            table.obstacle = str(error)
+        else:
+            trial = try_inputs(kind, found, FIRST_TRIALS, self._workers)
+            table.obstacle = trial.obstacle(len(trial.rejects) > self._max_rejected * trial.tried)
+        # The objects of an ordinary build hold no bitcode, and are binaries like others.
+        if not (table.obstacle and entry.endswith(modules.DATABASE)):
+            self.taken.update([file.real for item in found for file in item.files])
+        return table
+
+    def logs(self) -> Iterator[_Candidate]:
         kind, by_schema = self._kind("mlgo-logs"), defaultdict(list)
         for item in self._free(self.listing.inputs(kind)):
             if schema := kind.table_schema([item], self.listing):
@@ -126,19 +161,19 @@ class _Surveyor:
         for text, found in by_schema.items():
             features = {feature["name"] for feature in json.loads(text)["features"]}
             name = next((name for name, key in DECISIONS.items() if key in features), "logs")
-            yield from self._propose(name, "mlgo-logs", found, others)
+            yield from self._take(name, "mlgo-logs", found, others)
 
-    def binaries(self) -> Iterator[Proposal]:
+    def binaries(self) -> Iterator[_Candidate]:
         kind = self._kind("binary-graphs")
         files = _Listing(self._folders, self._base, kind.follows_links).inputs(kind)
         files = [item for item in files if item.files]
         found = [i for i in self._free(files) if is_binary(self.listing.read(i.files[0]))]
         # The kind passes over what is no binary, but would read other tables' inputs to see that.
         others = [item for item in files if item.files[0].real in self.taken]
-        yield from self._propose("functions", "binary-graphs", found, others)
+        yield from self._take("functions", "binary-graphs", found, others)
 
-    def flows(self) -> Iterator[Proposal]:
-        kind, most = self._kind("flow-logs"), int(_LIMITS.input_mb * 1e6)
+    def flows(self) -> Iterator[_Candidate]:
+        kind, most = self._kind("flow-logs"), int(LIMITS.input_mb * 1e6)
         found = []
         for item in self._free(self.listing.inputs(kind)):
             [file] = item.files
@@ -148,16 +183,18 @@ class _Surveyor:
                     require_header(log.head, {})  # any table with a `size` is recognised
                 if log_format:
                     found.append(item)
-        yield from self._propose("flows", "flow-logs", found, kind.find_inputs(self.listing))
+        yield from self._take("flows", "flow-logs", found, kind.find_inputs(self.listing))
 
-    def _propose(
+    def _take(
         self, name: str, kind_name: str, found: list[Input], others: list[Input]
-    ) -> Iterator[Proposal]:
-        """Yield a table of `found`, if any, that keeps clear of the `others` that its kind sees."""
-        if not found:
-            return
-        self.taken.update(file.real for item in found for file in item.files)
-        trial = self._try(self._kind(kind_name), found, MOST_TRIALS)
+    ) -> Iterator[_Candidate]:
+        if found:
+            self.taken.update(file.real for item in found for file in item.files)
+            yield _Candidate(name, kind_name, found, others)
+
+    def propose(self, candidate: _Candidate) -> Proposal:
+        name, kind_name, found, others = candidate
+        trial = try_inputs(self._kind(kind_name), found, MOST_TRIALS, self._workers)
         # A few rejects are for the build to list. More would stop it, so they are excluded.
         too_many = len(trial.rejects) > self._max_rejected * trial.tried
         obstacle = trial.obstacle(too_many and len(found) > MOST_TRIALS)
@@ -166,27 +203,7 @@ class _Surveyor:
         unwanted = {item.name for item in (*found, *others)} - wanted
         files = [file.name for file in self.listing.files]
         inputs, exclude = entries_for(wanted, unwanted, files, self._folders, self._base)
-        yield Proposal(name, kind_name, inputs, len(wanted), exclude, left_out, obstacle)
-
-    def _try(self, kind: Kind[Any], found: list[Input], most: int) -> "_Trial":
-        small = [item for item in found if sum(file.size for file in item.files) <= TRIAL_BYTES]
-        trial, done = _Trial(), set()
-        for count in FIRST_TRIALS, most:
-            for item in small[:: -(-len(small) // count) or 1]:
-                if item.name not in done:
-                    done.add(item.name)
-                    [(_, outcome, _)] = convert_inputs(spec_of(kind), _LIMITS.plain(), [item])
-                    if isinstance(outcome, Reject):
-                        # A reject escapes a name that is not UTF-8, which `exclude` would miss.
-                        trial.rejects.append(outcome._replace(input=item.name))
-                    else:
-                        trial.has_rows |= bool(outcome.pieces)
-            if trial.has_rows and not trial.rejects:
-                break
-        trial.tried = len(done)
-        if len(small) < len(found):
-            trial.has_rows = True
-        return trial
+        return Proposal(name, kind_name, inputs, len(wanted), exclude, left_out, obstacle)
 
     def _kind(self, name: str) -> Kind[Any]:
         kind = kind_class(name)
@@ -194,16 +211,3 @@ class _Surveyor:
 
     def _free(self, inputs: list[Input]) -> list[Input]:
         return [item for item in inputs if item.files[0].real not in self.taken]
-
-
-@dataclass
-class _Trial:
-    tried: int = 0
-    has_rows: bool = False
-    rejects: list[Reject] = field(default_factory=list)
-
-    def obstacle(self, too_many: bool) -> str:
-        if self.rejects and (too_many or not self.has_rows):
-            share, first = f"{len(self.rejects)} of the {self.tried} inputs tried", self.rejects[0]
-            return f"{share} were rejected, as in {first.input}: {first.message}"
-        return "" if self.has_rows else f"none of the {self.tried} inputs tried gave a row."

@@ -1,0 +1,59 @@
+"""Numbers and names as people read them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """Name the first few.
+
+    >>> some(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(str(name) for name in names[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def cell(value: object) -> str:
+    """Word a value for a table."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+
+
+def short(number: float) -> str:
+    """Word a round number.
+
+    >>> short(7500), short(-2e6), short(0.5)
+    ('7.5k', '-2M', '0.5')
+    """
+    for prefix, size in ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3):
+        if size <= abs(number) < 1e15:
+            return f"{number / size:g}{prefix}"
+    return f"{number:g}".replace("inf", "∞")
+
+
+def percent(part: float, whole: float) -> str:
+    """Word a share, without rounding it to none or all."""
+    share = 100 * part / (whole or 1)
+    return "<0.1%" if 0 < share < 0.1 else ">99.9%" if 99.9 < share < 100 else f"{share:.3g}%"
+
+
+def intervals(bounds: Sequence[float]) -> list[str]:
+    return [f"[{short(low)}, {short(high)})" for low, high in itertools.pairwise(bounds)]
+
+
+def bucket_names(edges: Sequence[int]) -> list[str]:
+    """Name the buckets of flow size that these edges make."""
+    return [f"{interval} B" for interval in intervals([0, *edges, math.inf])]
+
+
+def middle_and_tail(percentiles: Sequence[float]) -> dict[str, int]:
+    """Return the names and places of the percentiles nearest to 50 and 99."""
+    nearest = (min(percentiles, key=lambda one: abs(one - aim)) for aim in (50, 99))
+    return {f"p{one:g}": percentiles.index(one) for one in nearest}

@@ -1,0 +1,1 @@
+"""For `sysmill init`: which tables the files of some folders make, and whether they build."""
