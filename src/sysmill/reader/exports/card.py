@@ -16,7 +16,7 @@ from sysmill.core.errors import UsageError
 from sysmill.reader.built import BuiltDataset
 from sysmill.reader.dataset import Dataset
 from sysmill.reader.exports import new_folder
-from sysmill.store.splits import split_order
+from sysmill.store.splits import SPLITS, split_order
 from sysmill.store.storage import is_url
 
 INDEX, PARQUET = "index.parquet", "application/x-parquet"
@@ -52,7 +52,8 @@ def export(dataset: Dataset, table: str, destination: str) -> str:
         raise UsageError("a card describes the output of `sysmill build`. Open that.")
     entry, index = dataset.manifest["tables"][table], dataset.stored(table).part("index")
     row = _ROW_OF.get(entry["kind"], f"a record of the kind {entry['kind']}")
-    about = f"sysmill built {entry['rows']:,} rows from {entry['inputs']:,} inputs. Each is {row}."
+    used = entry["inputs"] - len(entry["rejects"])
+    about = f"sysmill built {entry['rows']:,} rows from {used:,} inputs. Each row is {row}."
     root = dataset.location
     if not is_url(root):
         root = os.path.relpath(Path(root).resolve(), Path(destination).expanduser().resolve())
@@ -66,7 +67,8 @@ def export(dataset: Dataset, table: str, destination: str) -> str:
         files = [_file(INDEX, INDEX, (folder / INDEX).stat().st_size, digest)] + [
             _file(f["path"], f"{root}/{f['path']}", f["bytes"], f["sha256"])
             | {"description": f"Part {f['part']}, split {f['split']}: {f['rows']} rows."}
-            for f in entry["files"]
+            # Equal content has one path, and Croissant wants each name once.
+            for f in {file["path"]: file for file in entry["files"]}.values()
             if f["part"] != "index" and not f["part"].startswith("_")
         ]
         metadata = {
@@ -84,7 +86,8 @@ def export(dataset: Dataset, table: str, destination: str) -> str:
         (folder / "README.md").write_text(card, "utf-8", "backslashreplace")
     return (
         f"Wrote README.md, croissant.json and {INDEX} to {destination}. "
-        "Before you publish them, add the inputs' source, licence and citation."
+        "Before you publish them, add the inputs' source, licence and citation, and check that "
+        "the inputs' names, which the index holds, may be public."
     )
 
 
@@ -139,9 +142,10 @@ def _card(
     if entry["options"].get("split_by"):
         yield "Splits follow the package, so a function that packages share may be in several."
     elif not entry["options"].get("split"):
-        yield "A hash of a row's `group` decides its split, so no group is in two."
+        shares = ", ".join(f"{split} {dataset.manifest['splits'][split]:g}" for split in SPLITS)
+        yield f"A hash of a row's `group` deals it into the shares {shares}. No group is in two."
     yield (
-        f"## Loading\n\n```python\nimport sysmill\n\n"
+        f"## Loading\n\nIn this folder:\n\n```python\nimport sysmill\n\n"
         f"dataset = sysmill.open({root!r}, version={dataset.version})\n"
         f"batch = dataset.table({table!r}, split={order[0]!r}).batches(32, seed=0)[0]\n```"
     )
