@@ -1,15 +1,15 @@
-"""How fast `sysmill report` is on tables of a million rows: `python -m benchmarks.report`.
+"""How fast `sysmill report` is on tables of a million rows.
 
 The whole command is timed, start-up included, after one run on the demo has compiled the kernels.
-The aim is 30 s a table, which is 33,333 rows a second. Each dataset has two versions, so the
-comparison is timed too. The flow log is generated and built. The other tables are the demo's,
-enlarged without a build: 100 index files of 10,000 rows, with their own inputs, groups and hashes,
-which all stand for one data file of the demo's rows repeated. So the disk plays no part.
+Each dataset has two versions that share no file of the index, which is the most that comparing
+them can cost. The flow log is generated and built. The other tables are the demo's, enlarged
+without a build: 100 index files of 10,000 rows, with their own inputs, groups and hashes, which all
+stand for one data file of the demo's rows repeated. So the disk plays no part. The limit is a
+process that reads both versions' indexes with Arrow.
 """
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.harness import Row, build_table, report, run_sysmill
+from benchmarks.harness import Row, build_table, run_python, run_sysmill
 from sysmill.store.manifest import manifest_path
 
 FILES, FILE_ROWS = 100, 10_000
 ROWS = FILES * FILE_ROWS
+READ_ALL = (
+    "import sys, pyarrow.parquet as pq\nfor path in sys.argv[1:]: pq.ParquetFile(path).read()"
+)
 
 
 def rows(work: Path) -> Iterator[Row]:
@@ -32,13 +35,25 @@ def rows(work: Path) -> Iterator[Row]:
     manifest = json.loads((demo / manifest_path(1)).read_text())
     outputs = [_enlarged(demo, manifest, name, work / name) for name in manifest["tables"]]
     for out in (*outputs, _flow_log(work / "flows")):
-        newest = json.loads((out / manifest_path(1)).read_text()) | {"version": 2}
-        [table] = newest["tables"].values()
-        table["source"] = "changed"
-        (out / manifest_path(2)).write_text(json.dumps(newest))
+        kind, indexes = _add_version(out)
         run = run_sysmill("report", out, "-o", page)
-        case = f"report, a million rows of {table['kind']}"
-        yield Row(case, "rows/s", table["rows"] / run.seconds, peak_mb=run.peak_mb)
+        bare = run_python("-c", READ_ALL, *indexes).seconds
+        case = f"{kind}, a million rows: report"
+        yield Row(case, "s", run.seconds, peak_mb=run.peak_mb, limit="Arrow", at_limit=bare)
+
+
+def _add_version(out: Path) -> tuple[str, list[Path]]:
+    """Write the index again as other bytes. Return the table's kind, and both versions' files."""
+    manifest = json.loads((out / manifest_path(1)).read_text()) | {"version": 2}
+    [table], indexes = manifest["tables"].values(), []
+    for file in table["files"]:
+        if file["part"] == "index":
+            old = out / file["path"]
+            pq.write_table(pq.read_table(old), new := old.with_suffix(".new"), compression="zstd")
+            file.update(_entry(out, new, "index"), rows=file["rows"])
+            indexes += [old, new]
+    (out / manifest_path(2)).write_text(json.dumps(manifest))
+    return table["kind"], indexes
 
 
 def _flow_log(folder: Path) -> Path:
@@ -99,8 +114,3 @@ def _entry(out: Path, path: Path, part: str) -> dict[str, Any]:
     content = path.read_bytes()
     about = {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
     return {"path": path.relative_to(out).as_posix(), "part": part, "rows": FILE_ROWS, **about}
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        report(rows(Path(scratch)))
