@@ -23,7 +23,8 @@ from sysmill.binaries.spans import (
 from sysmill.core.errors import Damaged
 from sysmill.core.jit import kernel
 from sysmill.core.mapped import PartFiles, PerFile, Rows
-from sysmill.core.memory import array_at
+from sysmill.core.memory import array_at, gather
+from sysmill.core.paging import request
 
 # A record batch is described as the span of all its graphs, and where each one's share begins.
 _NODE_BOUNDS, _EDGE_BOUNDS = WIDTH, WIDTH + 1
@@ -45,10 +46,15 @@ class ArrowGraphs(GraphStore):
     def find(self, rows: Rows) -> tuple[Spans, Any]:
         if not self._lines.complete:
             self._lines.covering(self._files.locate(rows)[0])
+        if is_short := self._files.pager.is_short_of_memory():
+            files, within = self._files.locate(rows)
+            request(self._lines.lines[files, _NODE_BOUNDS:] + 4 * within[:, None], 8)
         spans = np.empty((len(rows), WIDTH), np.int64)
         wrong = _find(self._lines.lines, self._files.first_row, rows, spans)
         if wrong >= 0:
             raise self.damaged(rows[wrong], "has offsets outside its arrays")
+        if is_short:
+            _request_arrays(spans[spans[:, NODES] > 0])
         return spans, self
 
     def damaged(self, row: int, cause: str) -> Damaged:
@@ -66,6 +72,17 @@ class ArrowGraphs(GraphStore):
             raise self._files.damaged(file, f"it is not a shard of graphs ({error})") from None
         self._batches.append(batch)
         return line
+
+
+def _request_arrays(spans: Spans) -> None:
+    """Ask for what a batch is made of. The tokens' bounds must arrive to say where those lie."""
+    nodes, edges, bounds = spans[:, NODES], spans[:, EDGES], spans[:, TOKEN_BOUNDS]
+    sizes = np.stack([4 * edges, 4 * edges, edges, 4 * nodes + 4], axis=1)
+    request(spans[:, [SRC, DST, EDGE_TYPE, TOKEN_BOUNDS]], sizes)
+    ends = np.empty(2 * len(spans), np.uint32)
+    gather(np.concatenate([bounds, bounds + 4 * nodes]), np.full(len(ends), 4), ends.view(np.uint8))
+    first, last = np.minimum(ends.reshape(2, -1), spans[:, TOKEN_COUNT])
+    request(spans[:, TOKENS] + first, np.maximum(last - first, 0))
 
 
 def spans_of(batch: pa.RecordBatch) -> Spans:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _BLOCK_BYTES = 512
 _PATIENCE = 64  # questions without a read from disk, after which the table counts as in memory
-_IN_ORDER = 16  # pieces for each run of pages, from which on a batch counts as not shuffled
+_MANY_PIECES, _FEW_RUNS = 32, 4
 
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -51,8 +51,8 @@ def request(addresses: NDArray[np.int64], sizes: NDArray[np.int64] | int) -> Non
     ends = np.maximum.accumulate((addresses + sizes).take(order) + mmap.PAGESIZE - 1)
     ends &= -mmap.PAGESIZE
     gaps = np.flatnonzero(starts[1:] > ends[:-1])
-    if len(gaps) < len(starts) // _IN_ORDER or not len(starts):
-        return  # the next batch needs what the system reads ahead
+    if not len(starts) or (len(starts) >= _MANY_PIECES and len(gaps) < _FEW_RUNS):
+        return  # these rows are in order, so the next batch needs what the system reads ahead
     runs = starts[np.r_[0, gaps + 1]].tolist(), ends[np.r_[gaps, -1]].tolist()
     for start, end in zip(*runs, strict=True):
         _madvise(start, end - start, mmap.MADV_WILLNEED)

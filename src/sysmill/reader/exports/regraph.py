@@ -57,9 +57,7 @@ def _variants(index: pa.Table) -> list[Variant | None]:
 def _strings(column: pa.ChunkedArray) -> list[str]:
     """Equal strings become one object, which a pickle then holds once."""
     encoded = column.combine_chunks().dictionary_encode()
-    return np.array(encoded.dictionary.to_pylist(), object)[
-        np.from_dlpack(encoded.indices)
-    ].tolist()
+    return np.array(encoded.dictionary.to_pylist(), object)[encoded.indices.to_numpy()].tolist()
 
 
 def _nested(variants: Iterable[Variant | None]) -> dict[str, dict[str, list[Variant]]]:
