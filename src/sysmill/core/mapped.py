@@ -68,7 +68,7 @@ class PartFiles:
         shard = self.shards[file]
         if shard.location not in self._maps:
             # Of two threads, both must use the map that stays.
-            self._maps.setdefault(shard.location, self._map(file))
+            self._maps.setdefault(shard.location, self.map(file))
         return self._maps[shard.location]
 
     def addresses(self, files: Rows) -> Rows:
@@ -79,7 +79,7 @@ class PartFiles:
         """Open a file as a `ParquetFile`, once its checksum holds. It is unmapped with that."""
         import pyarrow.parquet as pq
 
-        content = self._map(file)
+        content = self.map(file)
         if hashlib.sha256(content.data).hexdigest() != self.shards[file].sha256:
             raise self.damaged(file, "its checksum is not the manifest's")
         return pq.ParquetFile(pa.BufferReader(pa.py_buffer(content)), pre_buffer=False)
@@ -92,7 +92,8 @@ class PartFiles:
         """Return the error for a file whose content is wrong."""
         return damaged(self.shards[file], cause)
 
-    def _map(self, file: int) -> Bytes:
+    def map(self, file: int) -> Bytes:
+        """Return what `content` does, as a map that lasts only as long as the result."""
         shard = self.shards[file]
         try:
             content = map_file(self._fetch([shard])[0])

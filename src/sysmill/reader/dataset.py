@@ -1,12 +1,16 @@
 """A dataset: named tables at one version, wherever they are kept."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sysmill.core.errors import UsageError, unknown
 from sysmill.core.loader import StoredTable
-from sysmill.reader.table import Table, open_table
+
+if TYPE_CHECKING:
+    from sysmill.reader.table import Table
 
 SPLITS = ("train", "val", "test")
 
@@ -38,6 +42,8 @@ class Dataset(ABC):
         `fold=(k, n)` deals the groups of `train` and `val` into `n` folds. `split="val"` is then
         fold `k`, counted from 1, and `split="train"` the others.
         """
+        from sysmill.reader.table import open_table  # and Numba, which the files alone do not need
+
         return open_table(self, name, split, fold, load_options)
 
     def kind(self, name: str) -> str:

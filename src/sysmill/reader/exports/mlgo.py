@@ -1,12 +1,13 @@
 """The files that ml-compiler-opt's trainers read: TFRecords by split, and the vocabulary."""
 
-import hashlib
 from pathlib import Path
 
 from sysmill.core.mapped import PartFiles
 from sysmill.mlgo.header import Header
 from sysmill.reader.dataset import Dataset
 from sysmill.reader.exports import new_folder
+from sysmill.store.sink import Sink
+from sysmill.store.storage import in_parallel
 
 _REGISTER_ADVICE = {"index_to_evict", "priority"}
 
@@ -42,12 +43,15 @@ def export(dataset: Dataset, table: str, destination: str) -> str:
 
 def _copy_shards(files: PartFiles, folder: Path) -> None:
     folder.mkdir()
-    files.prefetch(range(len(files)))
-    for number, shard in enumerate(files.shards):
-        content = files.content(number).data
-        if hashlib.sha256(content).hexdigest() != shard.sha256:
+
+    def copy(number: int) -> None:
+        sink = Sink(folder / f"{number:05}.tfrecord", direct=True)
+        sink.write(files.map(number).data)
+        sink.finish()
+        if sink.digest.hexdigest() != files.shards[number].sha256:
             raise files.damaged(number, "its checksum is not the manifest's")
-        (folder / f"{number:05}.tfrecord").write_bytes(content)
+
+    in_parallel(copy, range(len(files)))
 
 
 def _write_buckets(files: PartFiles, folder: Path) -> None:
