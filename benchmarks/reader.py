@@ -24,6 +24,7 @@ import numpy as np
 
 import sysmill
 from benchmarks import reader_scale, reading
+from benchmarks.flows_inputs import write_logs
 from benchmarks.harness import Row, build_table, peer_path, rate
 from sysmill.core.source import PACKAGE
 from sysmill.reader.exports import export
@@ -46,13 +47,9 @@ def _write_inputs(work: Path) -> dict[str, Path]:
     (work / "bin").mkdir()
     for copy, path in itertools.product(range(32), sorted((DEMO / "bin").iterdir())):
         shutil.copy(path, work / "bin" / path.name.replace("libkit", f"lib{copy}"))
-    rng, count = np.random.default_rng(0), reader_scale.MILLION
-    sizes, starts = rng.integers(50, 10**6, count), rng.integers(0, 2000, count).cumsum()
-    lines = zip(sizes.tolist(), starts.tolist(), rng.integers(0, 10**5, count), strict=True)
-    text = (f"0b000001 0b000101 10000 100 {s} {at} {s + late} {s}\n" for s, at, late in lines)
-    (work / "fct.txt").write_text("".join(text))
+    flows = write_logs(work / "flows", 1, reader_scale.MILLION)
     demo = {"mlgo-logs": DEMO / "logs", "flow-paths": DEMO / "sims"}
-    return demo | {"flow-logs": work / "fct.txt", "binary-graphs": work / "bin"}
+    return demo | {"flow-logs": flows, "binary-graphs": work / "bin"}
 
 
 def _graph_rows(dataset, work: Path) -> Iterator[Row]:

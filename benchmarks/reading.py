@@ -72,14 +72,15 @@ def rows(out: Path, label: str) -> Iterator[Row]:
 
 def export_peer(out: Path, layout: str) -> Timing | None:
     """The layout `mlgo` has none: it is a copy of the shards, which is the limit."""
+    peers = {
+        "regraph": ("dgl.save_graphs alone", "dgl", saving_graphs),
+        "m3": ("numpy.savez alone", "numpy", _saving_samples),
+    }
+    if layout not in peers:
+        return None
+    name, library, saving = peers[layout]
     with tempfile.TemporaryDirectory() as work:
-        dataset = sysmill.open(out, cache=work)
-        if layout == "regraph":
-            name, library, seconds = "dgl.save_graphs", "dgl", saving_graphs(dataset, Path(work))
-        elif layout == "m3":
-            name, library, seconds = "numpy.savez", "numpy", _saving_samples(dataset, Path(work))
-        else:
-            return None
+        seconds = saving(sysmill.open(out, cache=work), Path(work))
     return name, seconds + run_python("-c", f"import {library}").seconds
 
 
