@@ -29,7 +29,8 @@ def bare_beam(workers: str, records: str) -> None:
     """Count so many integers."""
     import apache_beam as beam
 
-    _print_count(workers, lambda start: start | beam.Create([int(records)]) | beam.FlatMap(range))
+    integers = beam.FlatMap(lambda count: range(count))
+    _print_count(workers, lambda start: start | beam.Create([int(records)]) | integers)
 
 
 def _print_count(workers: str, records_of) -> None:
