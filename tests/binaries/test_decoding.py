@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from sysmill.binaries.analysis import Analysis
-from sysmill.binaries.formats.image import Image, Region, Symbol, with_slack
-from sysmill.binaries.functions import Function
+from sysmill.binaries.formats.image import Image, Region, with_slack
+from sysmill.binaries.kernels.workspace import EXPLORE
 from sysmill.binaries.lifting import operations as op
+from sysmill.binaries.lifting import store
 from sysmill.binaries.lifting.architectures import ARCHITECTURES
 from sysmill.binaries.lifting.probes import Probe
 from sysmill.binaries.lifting.templates import language_of, make_template
@@ -24,8 +25,7 @@ def decode(analysis, arch, mode, code):
     """Return the flow of the first instruction, and the registers that it reads and writes."""
     memory = with_slack(np.frombuffer(code.ljust(20, b"\0"), np.uint8))
     analysis.open(Image(arch, int(arch[-2:]) // 8, memory, [Region(ORIGIN, ORIGIN + 20, 0)], []))
-    analysis.settle([])
-    analysis.walk(Function(ORIGIN, ORIGIN + 1, Symbol(ORIGIN + mode)))
+    analysis.walk(ORIGIN + mode, ORIGIN + 1, False, EXPLORE)
     analysis.templates.check()
     w = analysis.w
     step = w["steps"][0]
@@ -114,3 +114,25 @@ def test_x86_instructions_are_as_long_as_capstone_says(bits):
                 assert analysis.w["reach"] - ORIGIN == size, (mnemonic, code.hex())
                 compared += 1
     assert compared > 1000
+
+
+@pytest.mark.parametrize("damage", ["none", "cut", "flipped", "not a folder"])
+def test_saved_templates_give_what_lifting_gives_and_damaged_ones_are_lifted_again(
+    tmp_path, monkeypatch, damage
+):
+    rng, cache = random.Random(4), tmp_path / "cache"
+    codes = [rng.randbytes(4) for _ in range(200)]
+    if damage == "not a folder":
+        cache.touch()
+    first = Analysis(cache)
+    lifted = [decode(first, "mips_32", 0, code) for code in codes]
+    first.templates.save()
+    if damage == "none":
+        monkeypatch.delattr(store, "template_of")
+    elif damage != "not a folder":
+        (file,) = cache.glob("*/*")
+        content = file.read_bytes()
+        file.write_bytes(content[:-9] if damage == "cut" else content.replace(b"\x08\0", b"\4\0"))
+    second = Analysis(cache)
+    assert [decode(second, "mips_32", 0, code) for code in codes] == lifted
+    assert (second.w["operations"][:2000] == first.w["operations"][:2000]).all()

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from sysmill.binaries.formats.image import Symbol
-from sysmill.binaries.labels import labels_of
-from sysmill.binaries.names import identities, identity
+from sysmill.binaries.naming.labels import labels_of
+from sysmill.binaries.naming.names import identities, identity
 from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run, strip
 
 
@@ -37,6 +36,11 @@ from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, l
         ("_ZThn8_N1A1fEv", "non-virtual thunk to A::f()", "A::f"),
         ("_ZZNK1A1fEvENKUliE_clEi", None, "A::f::'lambda'::operator()"),
         ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", "core::fmt::write"),
+        ("_ZNSt7__cxx114listIiE5clearEv", None, "std::list::clear"),
+        ("_ZN1AIXltLi1ELi2EEE1fEv", "A<1 < 2>::f()", "A::f"),
+        ("_Z1fILm3ELl4EEvv", "void f<3u, 4>()", "f"),
+        ("?f@@YAP6AXH@ZH@Z", None, "f"),
+        ("?f@A@@W7EAAXXZ", None, "A::f"),
         ("?take@Stock@shop@@QEAAHH@Z", None, "shop::Stock::take"),
     ],
 )
@@ -59,13 +63,72 @@ def test_both_manglings_of_a_rust_function_share_a_group(older, newer, group):
 
 
 def test_a_rust_name_does_not_depend_on_its_unit_of_compilation():
-    symbol = Symbol(0, name="_ZN1m4main17h4009bc0cd8b193aaE", source="m.f19dcfa532266295-cgu.1")
-    assert identities([symbol]) == [("m::main", "m::main")]
+    found = identities(["_ZN1m4main17h4009bc0cd8b193aaE"], ["m.f19dcfa532266295-cgu.1"])
+    assert found == (["m::main"], ["m::main"])
+
+
+CXX = """
+template <bool> struct If { typedef int type; };
+struct A { void m(int); };
+template <class T> T pick(T x) { return x; }
+template <class T> typename If<sizeof(T) < 8>::type pick(T x, T) { return x; }
+template <class T> void (*pick(T, T, T))(T) { return 0; }
+template <class T> void (A::*pick(T, T, T, T))(T) { return &A::m; }
+template <class T> T (&pick(T *x, char))[3] { return *(T(*)[3])x; }
+int use(int x) {
+    pick(x, x, x), pick(x, x, x, x), pick(&x, 'c');
+    return [](int y) { return y; }(pick(x) + pick(x, x));
+}
+"""
+
+
+def test_gcc_and_clang_agree_on_groups_whatever_a_template_returns(tmp_path):
+    (tmp_path / "a.cc").write_text(CXX)
+    for compiler in ("g++", "clang-22"):
+        run(compiler, "-c", tmp_path / "a.cc", "-o", tmp_path / "a.o")
+        groups = sorted(graph.group for graph in graphs(tmp_path / "a.o").values())
+        assert groups == [*["pick"] * 5, "use", "use::'lambda'::operator()"]
+
+
+def test_a_transaction_clone_is_in_the_group_of_its_original(tmp_path):
+    (tmp_path / "a.cc").write_text("int n; __attribute__((transaction_safe)) void f() { n++; }")
+    run("g++", "-fgnu-tm", "-c", tmp_path / "a.cc", "-o", tmp_path / "a.o")
+    groups = {name: graph.group for name, graph in graphs(tmp_path / "a.o").items()}
+    assert groups == {"f()": "f", "transaction clone for f()": "f"}
+
+
+def test_the_name_of_an_object_is_no_part_of_a_group(tmp_path):
+    (tmp_path / "x.c").write_text("static int g(int x) { return x; } int f() { return g(1); }")
+    for name in ("x.o", "libfoo_la-x.o"):
+        run("gcc", "-c", tmp_path / "x.c", "-o", tmp_path / name)
+        assert {n: g.group for n, g in graphs(tmp_path / name).items()} == {"g@x.c": "g", "f": "f"}
+
+
+@pytest.mark.parametrize(
+    ("symbol", "group"),
+    [
+        ("runtime.mallocgc", "runtime.mallocgc"),
+        ("runtime.memmove.abi0", "runtime.memmove"),
+        ("net/http.(*Server).Serve.func2.1", "net/http.Server.Serve"),
+        ("sync.(*Mutex).Unlock-fm", "sync.Mutex.Unlock"),
+        ("os.init.0", "os.init"),
+        ("slices.Sort[go.shape.[]a/b.T,go.shape.int].gowrap1", "slices.Sort"),
+        ("vendor/golang.org/x/net/idna.decode", "golang.org/x/net/idna.decode"),
+        ("github.com/a/b/v2.function", "github.com/a/b.function"),
+        ("inflate.part.0", "inflate"),
+    ],
+)
+def test_a_go_function_is_a_group_with_what_the_compiler_derives_from_it(symbol, group):
+    assert identities(["runtime.main", symbol], ["", ""])[1] == ["runtime.main", group]
+
+
+def test_outside_go_a_dot_ends_the_group():
+    assert identities(["f.avx2", "f._omp_fn.0"], ["", ""])[1] == ["f", "f"]
 
 
 @pytest.mark.parametrize("symbol", ["_f", "_f@8", "@f@8"])
 def test_a_calling_convention_of_windows_is_no_part_of_the_name(symbol):
-    assert identities([Symbol(0, name=symbol)], "_") == [("f", "f")]
+    assert identities([symbol], [""], "_") == (["f"], ["f"])
 
 
 def test_aliases_are_one_function_and_static_twins_are_two(tmp_path):

@@ -3,21 +3,24 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sysmill.binaries.formats.image import Image
-from sysmill.binaries.functions import Function
+from sysmill.binaries.functions import Functions
 from sysmill.binaries.kernels import workspace as ws
-from sysmill.binaries.kernels.cfg import BATCH_FULL, TOO_LARGE, TOO_SMALL, write_cfg
+from sysmill.binaries.kernels.cfg import BATCH_FULL, TOO_SMALL, WRITTEN, write_cfg
 from sysmill.binaries.kernels.dataflow import write_dataflow
 from sysmill.binaries.kernels.reaching import flow_space
 from sysmill.binaries.kernels.walk import walk
 from sysmill.binaries.lifting.architectures import ARCHITECTURES, INSTRUCTION_SETS
-from sysmill.binaries.lifting.templates import TemplateStore, language_of
+from sysmill.binaries.lifting.store import TemplateStore
+from sysmill.binaries.lifting.templates import language_of
 from sysmill.core.errors import BadInput
+from sysmill.core.source import cache_folder
 
 _NO_REGISTER = ws.REGISTER_CELLS - 1
 
@@ -37,13 +40,15 @@ class Graphs(NamedTuple):
 class Analysis:
     """Analyses one image at a time. Only templates are kept from one to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Path | None = None) -> None:
         self.w, self._address = ws.allocate(ws.WORKSPACE)
-        self.templates = TemplateStore(self.w)
+        self.templates = TemplateStore(self.w, cache)
+        self.walk = functools.partial(walk, self._address)
         self._described = "", False
         self._image: Image | None = None
         self.has_seen_all_tables = False
-        self._functions: list[Function] = []
+        self._extents: list[tuple[int, int, bool]] = []
+        """Each function's entry, its end, and whether that is its own."""
 
     def open(self, image: Image) -> None:
         w, self._image = self.w, image  # the kernels hold pointers into its memory
@@ -69,39 +74,40 @@ class Analysis:
     def warm_up(self, graph: str) -> None:
         """Run the kernels on a function outside any image."""
         self.close()
-        walk(self._address, 0, 0, True, ws.EXPLORE)
+        self.walk(0, 0, True, ws.EXPLORE)
         _writer(graph)(self._address, 0)
 
     def close(self) -> None:
         self.w["region_count"] = self.w["function_count"] = self.w["link_count"] = 0
-        self._image, self._functions = None, []
+        self._image, self._extents = None, []
 
-    def adopt(self, functions: list[Function]) -> None:
+    def adopt(self, functions: Functions) -> None:
         """Take these as the image's functions. Until they are settled, all may return."""
-        w, count, self._functions = self.w, len(functions), functions
+        w, count, symbols = self.w, len(functions.starts), functions.symbols
         _require_room(count, ws.MAX_FUNCTIONS, "functions")
         w["function_count"] = count
-        w["starts"][:count] = [function.start for function in functions]
-        w["ends"][:count] = [function.end for function in functions]
-        w["status"][:count] = [ws.FRAGMENT if f.symbol.fragment else ws.UNPROVEN for f in functions]
+        w["starts"][:count], w["ends"][:count] = functions.starts, functions.ends
+        w["status"][:count] = np.where(symbols["fragment"], ws.FRAGMENT, ws.UNPROVEN)
+        columns = symbols["address"], functions.ends, symbols["size"] > 0
+        self._extents = list(zip(*(column.tolist() for column in columns), strict=True))
 
-    def settle(self, functions: list[Function]) -> None:
-        """Adopt functions, and work out which of them can return.
+    def settle(self) -> None:
+        """Work out which of the adopted functions can return.
 
         A function returns once it has a path to a return past calls that are known to return.
         Whatever is never shown to do so, such as an error handler that calls itself, does not.
         """
-        self.adopt(functions)
-        w = self.w
-        status, callees = w["status"][: len(functions)], w["callees"]
+        w, extents = self.w, self._extents
+        status, callees = w["status"][: len(extents)], w["callees"]
         waiting: dict[int, list[int]] = defaultdict(list)
         turn = np.flatnonzero(status == ws.UNPROVEN).tolist()
         while turn:
             woken: set[int] = set()
             for number in turn:
-                if self.walk(functions[number], ws.PROVE):
+                if self.walk(*extents[number], ws.PROVE) & ws.CAN_RETURN:
                     status[number] = ws.RETURNS
-                    woken.update(waiting.pop(number, ()))
+                    if number in waiting:
+                        woken.update(waiting.pop(number))
                 else:
                     for callee in callees[: w["callee_count"]].tolist():
                         waiting[callee].append(number)
@@ -109,39 +115,33 @@ class Analysis:
         status[status == ws.UNPROVEN] = ws.NEVER_RETURNS
         self.templates.check()
 
-    def walk(self, function: Function, purpose: int = ws.EXPLORE) -> int:
-        symbol = function.symbol
-        return walk(self._address, symbol.address, function.end, symbol.size > 0, purpose)
+    def survey(self, entry: int, end: int, sized: bool) -> int:
+        """Note where a function's tables start. One without a bound ends where the next begins."""
+        found = self.walk(entry, end, sized, ws.SURVEY)
+        return self.walk(entry, end, sized, ws.EXPLORE) if found & ws.ANY_GUESS else found
 
     def graphs(
         self, numbers: list[int], graph: str, sizes: tuple[int, int], counts: Counter[str]
     ) -> Iterator[Graphs]:
         """Yield the graphs of some of the functions, and count those of unwanted size."""
-        w = self.w
-        write = _writer(graph)
+        w, write = self.w, _writer(graph)
         w["min_nodes"], w["max_nodes"] = sizes
-        self._collect()
+        w["row_total"] = w["node_total"] = w["edge_total"] = w["token_total"] = 0
         for number in numbers:
-            self.walk(function := self._functions[number])
-            if not self.has_seen_all_tables and w["guessed"]:
-                self.has_seen_all_tables = bool(w["guessed"] & ws.GUESSED_RELATIVE)
-                self._survey(self._functions if self.has_seen_all_tables else [function])
-                self.walk(function)
+            found = self.walk(*self._extents[number], ws.EXPLORE)
+            if found & ws.ANY_GUESS and not self.has_seen_all_tables:
+                self.has_seen_all_tables = bool(found & ws.GUESSED_RELATIVE)
+                for other in range(len(self._extents)) if self.has_seen_all_tables else [number]:
+                    if w["status"][other] != ws.FRAGMENT:
+                        self.survey(*self._extents[other])
+                self.walk(*self._extents[number], ws.EXPLORE)
             outcome = write(self._address, number)
-            if outcome in (TOO_SMALL, TOO_LARGE):
-                counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
-            elif outcome == BATCH_FULL:
+            if outcome == BATCH_FULL:
                 yield self._collect()
+            elif outcome != WRITTEN:
+                counts["too_small" if outcome == TOO_SMALL else "too_large"] += 1
         self.templates.check()
         yield self._collect()
-
-    def _survey(self, functions: list[Function]) -> None:
-        """Note where tables start, since one without a bound ends where the next begins."""
-        for function in functions:
-            if not function.symbol.fragment:
-                self.walk(function, ws.SURVEY)
-                if self.w["guessed"]:
-                    self.walk(function)
 
     def _collect(self) -> Graphs:
         w = self.w
@@ -194,7 +194,7 @@ class Analysis:
 @functools.cache
 def shared_analysis() -> Analysis:
     """Return the process's one analysis, so that all its inputs share their templates."""
-    return Analysis()
+    return Analysis(cache_folder() / "templates")
 
 
 def _writer(graph: str) -> Callable[[int, int], int]:

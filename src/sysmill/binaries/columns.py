@@ -15,9 +15,10 @@ def numbers(values: ArrayLike, dtype: type[np.integer]) -> pa.Array:
 
 
 def strings(texts: list[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
+    whole = "".join(texts)
+    lengths = map(len, texts if whole.isascii() else map(str.encode, texts))
+    offsets = np.cumsum([0, *lengths], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, whole.encode())))
 
 
 def repeated(text: str, count: int) -> pa.Array:

@@ -5,13 +5,21 @@ after the last that a function reaches, once the padding is skipped.
 """
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
+
+import numpy as np
 
 from sysmill.binaries.analysis import Analysis
-from sysmill.binaries.formats.image import IMPORTS, Image, Symbol
+from sysmill.binaries.formats.image import IMPORTS, Image, joined, symbols_at
 from sysmill.binaries.formats.unwind import likely_entry
-from sysmill.binaries.functions import Function, code_range, list_functions
-from sysmill.binaries.kernels.workspace import BRANCHED_TO, CALLED, EXPLORE, PASSED_THROUGH, SURVEY
+from sysmill.binaries.functions import Functions, list_functions, named_functions
+from sysmill.binaries.kernels.workspace import (
+    BRANCHED_TO,
+    CALLED,
+    EXPLORE,
+    PASSED_THROUGH,
+    SURVEY,
+)
 from sysmill.binaries.lifting import operations as op
 from sysmill.binaries.lifting.architectures import ARCHITECTURES
 
@@ -19,88 +27,100 @@ _MAX_ROUNDS = 12
 _STUB_STEPS = 4
 
 
-def discover(analysis: Analysis, image: Image) -> list[Function]:
+def discover(analysis: Analysis, image: Image) -> Functions:
     """Return all of an image's functions, and leave the analysis settled on them."""
-    functions = list_functions(image, image.symbols)
-    if image.complete:
-        analysis.settle(functions)
-        return functions
+    functions = named_functions(image)
     analysis.adopt(functions)
+    if image.complete:
+        analysis.settle()
+        return functions
     search = _Search(analysis, image, functions)
     for number in range(_MAX_ROUNDS):
         # A table without a bound would swallow the next function, unless that one's is known.
         found = search.round(functions, EXPLORE if number else SURVEY)
-        if number and found == functions:
+        if number and found.same_as(functions):
             break
         functions = found
-        analysis.settle(functions)
+        analysis.adopt(functions)
+        analysis.settle()
     analysis.has_seen_all_tables = True
     return functions
 
 
 class _Search:
-    def __init__(self, analysis: Analysis, image: Image, given: list[Function]) -> None:
+    def __init__(self, analysis: Analysis, image: Image, given: Functions) -> None:
         self._analysis, self._image, self._w = analysis, image, analysis.w
         self._arch = ARCHITECTURES[image.arch]
         self._padding = re.compile(b"(?:%s)*+" % self._arch.padding, re.DOTALL)
         self._given = given
-        self._sized = [function for function in self._given if function.symbol.size > 0]
-        self._sized_starts = [function.start for function in self._sized]
+        sized = given.symbols["size"] > 0
+        self._sized_starts = given.starts[sized].tolist()
+        self._sized_ends = given.ends[sized].tolist()
+        self._wanted_exits = CALLED | BRANCHED_TO | PASSED_THROUGH * bool(image.search_gaps)
         self._targets: set[int] = set()
         self._purpose = SURVEY
         self._stubs: set[int] = set()
         self._branched_to: set[int] = set()
-        self._in_gaps: list[Symbol] = []
+        self._in_gaps: list[int] = []
 
-    def round(self, functions: list[Function], purpose: int) -> list[Function]:
+    def round(self, functions: Functions, purpose: int) -> Functions:
         """Return the functions that follow from walking these."""
         self._purpose, before = purpose, (set(self._targets), self._in_gaps)
         # The gaps are searched afresh, since a function may have grown over what was found there.
-        guessed = {symbol.address for symbol in self._in_gaps} - self._targets
-        anchors, self._in_gaps = functions, []
+        anchors, guessed, self._in_gaps = functions, set(self._in_gaps) - self._targets, []
         if guessed:
-            sure = (f.symbol for f in functions if f.symbol.address not in guessed)
-            anchors = list_functions(self._image, sure)
-        starts = [function.start for function in anchors]
+            is_guess = np.isin(functions.symbols["address"], list(guessed))
+            anchors = list_functions(self._image, functions.symbols[~is_guess])
         for start, end in self._image.code:
-            previous = start
-            for function in anchors[bisect_left(starts, start) : bisect_left(starts, end)]:
-                self._fill(previous, start, function.start)
-                reach, symbol = function.end, function.symbol
-                if not symbol.size:
-                    reach = self._explore(function)
-                elif purpose == SURVEY and not symbol.fragment:  # once is enough for these
-                    self._explore(function)
-                start, previous = max(start, reach), symbol.address
-            self._fill(previous, start, end)
+            self._search(anchors, start, end)
         if purpose != SURVEY and before == (self._targets, self._in_gaps):
             return functions
         # Only a cold part is entered by a conditional branch and has its own frame description.
-        given = [
-            symbol._replace(fragment=True)
-            if start in self._branched_to and not symbol.name
-            else symbol
-            for start, _, symbol in self._given
-        ]
-        called = map(Symbol, sorted(self._targets))
-        return list_functions(self._image, [*given, *called, *self._in_gaps])
+        given = self._given.symbols.copy()
+        is_entered = np.isin(self._given.starts, list(self._branched_to))
+        given["fragment"] |= is_entered & ~given["name"].astype(bool)
+        found = symbols_at([*sorted(self._targets), *self._in_gaps])
+        return list_functions(self._image, joined(given, found))
 
-    def _explore(self, function: Function) -> int:
-        """Walk a function, note where it leads, and return the end of what it reaches."""
-        self._analysis.walk(function, self._purpose)
-        if function.symbol.size and self._w["guessed"]:
-            self._analysis.walk(function)
-        if function.symbol.size or not self._w["undecodable"]:
-            for address, kind in self._exits():
-                if kind == BRANCHED_TO:
-                    self._branched_to.add(address)
-                elif kind == PASSED_THROUGH:
-                    self._stubs.add(address)
-                elif kind == CALLED and self._could_start_function(address):
-                    self._targets.add(self._first_entry(address))
+    def _search(self, anchors: Functions, start: int, end: int) -> None:
+        """Walk the functions in a range of code, and the gaps between them."""
+        inside = slice(*anchors.starts.searchsorted([start, end]))
+        symbols, previous, has_gaps = anchors.symbols, start, self._image.search_gaps
+        # Once is enough for a function that has a size.
+        unseen = ~symbols["fragment"] & (self._purpose == SURVEY)
+        columns = anchors.starts, anchors.ends, symbols["address"], symbols["size"], unseen
+        for first, reach, entry, size, is_unseen in zip(
+            *(column[inside].tolist() for column in columns), strict=True
+        ):
+            if has_gaps:
+                self._fill(previous, start, first)
+            if not size:
+                reach = self._explore(entry, reach)
+            elif is_unseen and self._analysis.survey(entry, reach, True) & self._wanted_exits:
+                self._note_exits()
+            start, previous = reach if reach > start else start, entry
+        if has_gaps:
+            self._fill(previous, start, end)
+
+    def _explore(self, entry: int, end: int) -> int:
+        """Walk a function without a size, note where it leads, and return how far it reaches."""
+        found = self._analysis.walk(entry, end, False, self._purpose)
+        if found & self._wanted_exits and not self._w["undecodable"]:
+            self._note_exits()
         return int(self._w["reach"])
 
+    def _note_exits(self) -> None:
+        for address, kind in self._exits():
+            if kind == BRANCHED_TO:
+                self._branched_to.add(address)
+            elif kind == PASSED_THROUGH:
+                self._stubs.add(address)
+            elif kind == CALLED and self._could_start_function(address):
+                self._targets.add(self._first_entry(address))
+
     def _first_entry(self, address: int) -> int:
+        if not self._arch.second_entry:
+            return address
         earlier = address - self._arch.second_entry
         before = self._image.read(earlier, address).tobytes()
         return earlier if re.fullmatch(self._arch.first_entry, before, re.DOTALL) else address
@@ -110,27 +130,28 @@ class _Search:
 
     def _could_start_function(self, address: int) -> bool:
         number = bisect_right(self._sized_starts, address) - 1
-        if number >= 0 and address < self._sized[number].end:
+        if number >= 0 and address < self._sized_ends[number]:
             return False
-        is_aligned = address % self._arch.alignment < len(self._arch.sets)
-        return is_aligned and code_range(self._image, address) is not None
+        number = bisect_right(self._image.code, (address, 2**63)) - 1
+        is_code = number >= 0 and address < self._image.code[number][1]
+        return is_code and address % self._arch.alignment < len(self._arch.sets)
 
     def _fill(self, previous: int, start: int, end: int) -> None:
         """Take the code between two addresses as functions. The last was at `previous`."""
-        while self._image.search_gaps and start < end:
+        while start < end:
             start += -start % self._arch.alignment
             code = self._image.read(start, end)
             padding = self._padding.match(code.data)
             if padding is None or padding.end() == len(code):
                 break
             start += padding.end()
-            symbol = Symbol(likely_entry(self._image, start, previous))
-            reach = self._explore(Function(start, end, symbol))
+            entry = likely_entry(self._image, start, previous)
+            reach = self._explore(entry, end)
             # What jumps back into the last function is a part of it, such as a landing pad.
             is_part = any(previous + 8 < to < start and how != CALLED for to, how in self._exits())
             if not (self._w["undecodable"] or is_part or start in self._stubs or self._is_stub()):
-                self._in_gaps.append(symbol)
-                previous = symbol.address
+                self._in_gaps.append(entry)
+                previous = entry
             start = max(reach, start + self._arch.alignment)
 
     def _is_stub(self) -> bool:

@@ -1,49 +1,65 @@
 """The list of an image's functions: which symbol names each, and where each ends."""
 
-import bisect
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from sysmill.binaries.formats.image import Image, Symbol
-from sysmill.binaries.names import is_fragment, is_stub
+import numpy as np
+
+from sysmill.binaries.formats.image import Image, Integers, Symbols
+from sysmill.binaries.naming.names import is_fragment, is_stub
+
+_LAST_ADDRESS = 2**63 - 1
 
 
-class Function(NamedTuple):
-    start: int
-    end: int
-    symbol: Symbol
-    """Its address is the entry, and its size is 0 if `end` is only where something else starts."""
+class Functions(NamedTuple):
+    """In order of address."""
+
+    starts: Integers
+    ends: Integers
+    symbols: Symbols
+    """The address is the entry. The size is 0 if the end is only where something else starts."""
+
+    def same_as(self, other: "Functions") -> bool:
+        return np.array_equal(self.ends, other.ends) and all(
+            np.array_equal(self.symbols[column], other.symbols[column])
+            for column in ("address", "size", "fragment")
+        )
 
 
-def code_range(image: Image, address: int) -> tuple[int, int] | None:
-    """Return the range of code that holds an address."""
-    number = bisect.bisect_right(image.code, (address, 2**63)) - 1
-    return image.code[number] if number >= 0 and address < image.code[number][1] else None
-
-
-def list_functions(image: Image, symbols: Iterable[Symbol]) -> list[Function]:
-    """Return one function for each address of code at which symbols start, in order."""
-    address_mask = -2 if image.arch == "arm_32" else -1
-    best: dict[int, Symbol] = {}
-    for symbol in symbols:
-        if is_stub(symbol.name):
-            continue
-        start = symbol.address & address_mask
-        if (other := best.setdefault(start, symbol)) is not symbol:
-            first = min(symbol, other, key=_precedence)
-            best[start] = first._replace(size=first.size or max(symbol.size, other.size))
-    starts = sorted(best)
-    functions = []
-    for start, following in zip(starts, [*starts[1:], 2**63], strict=False):
-        if limits := code_range(image, start):
-            symbol = best[start]
-            end = min(start + symbol.size if symbol.size > 0 else following, limits[1])
-            if is_fragment(symbol.name):
-                symbol = symbol._replace(fragment=True)
-            functions.append(Function(start, end, symbol))
+def named_functions(image: Image) -> Functions:
+    """Return the functions that an image's own symbols and tables give."""
+    names = image.symbols["name"].tolist()
+    symbols = image.symbols[~np.array([name and is_stub(name) for name in names], bool)]
+    functions = list_functions(image, symbols)
+    names = functions.symbols["name"].tolist()
+    functions.symbols["fragment"][[n for n, name in enumerate(names) if is_fragment(name)]] = True
     return functions
 
 
-def _precedence(symbol: Symbol) -> tuple[bool, int, int, bytes]:
-    name = symbol.name.encode()
-    return not name, symbol.binding, len(name), name
+def list_functions(image: Image, symbols: Symbols) -> Functions:
+    """Return one function for each address of code at which symbols start."""
+    starts = symbols["address"] & (-2 if image.arch == "arm_32" else -1)
+    order = _by_precedence(starts, symbols)
+    firsts = np.flatnonzero(np.diff(starts[order], prepend=starts[order[:1]] ^ 1))
+    starts, sizes = starts[order[firsts]], symbols["size"][order]
+    sizes = np.where(sizes[firsts], sizes[firsts], np.maximum.reduceat(sizes, firsts)).clip(0)
+    # The first range stands for all that comes before the code.
+    code_starts, code_ends = np.array([(-1, -1), *image.code], np.int64).T
+    limits = code_ends[code_starts[1:].searchsorted(starts, "right")]
+    room = np.where(sizes, sizes, np.append(starts[1:], _LAST_ADDRESS)[: len(starts)] - starts)
+    kept = (starts >= 0) & (starts < limits)
+    chosen = symbols.take(order[firsts[kept]])
+    chosen["size"] = sizes[kept]
+    return Functions(starts[kept], (starts + np.minimum(room, limits - starts))[kept], chosen)
+
+
+def _by_precedence(starts: Integers, symbols: Symbols) -> Integers:
+    """Order symbols by address, and then the named, global, short and later ones first."""
+    names, ranks = symbols["name"], -np.arange(len(symbols))
+    is_named = names.astype(bool)
+    named = np.flatnonzero(is_named)
+    named = named[starts[named].argsort()]
+    shared = np.flatnonzero(np.diff(starts[named]) == 0)
+    aliases = {*named[shared].tolist(), *named[shared + 1].tolist()}
+    ordered = sorted(aliases, key=lambda n: (len(name := names[n].encode()), name, -n))
+    ranks[ordered] = np.arange(len(ordered))
+    return np.lexsort((ranks, symbols["binding"], ~is_named, starts))

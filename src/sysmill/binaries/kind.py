@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from sysmill.binaries.labels import NAMED_LABELS
+from sysmill.binaries.naming.labels import NAMED_LABELS
 from sysmill.binaries.records import FunctionGraph, records_of
 from sysmill.binaries.schema import INDEX_SCHEMA, TOKEN_NAMES, data_schema
 from sysmill.core.errors import unknown

@@ -1,8 +1,9 @@
 """Turn one binary into the rows of a table."""
 
+import functools
 import gc
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -14,10 +15,9 @@ from sysmill.binaries.analysis import Graphs, shared_analysis
 from sysmill.binaries.discovery import discover
 from sysmill.binaries.formats import containers
 from sysmill.binaries.formats.image import Image
-from sysmill.binaries.functions import Function
-from sysmill.binaries.labels import labels_of
-from sysmill.binaries.lifting.templates import StoreFull
-from sysmill.binaries.names import Identity, identities, is_runtime
+from sysmill.binaries.lifting.store import StoreFull
+from sysmill.binaries.naming.labels import labels_of
+from sysmill.binaries.naming.names import identities, is_runtime
 from sysmill.binaries.schema import INDEX_SCHEMA, data_schema
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes, path_of
@@ -46,6 +46,7 @@ def convert_binary(
                 analysis.templates.clear()
     finally:
         analysis.close()
+        analysis.templates.save()
         if collecting:
             gc.enable()
     raise BadInput(
@@ -79,57 +80,63 @@ class _Conversion:
         analysis, options = shared_analysis(), self._options
         analysis.open(image)
         functions = discover(analysis, image)
-        if not image.is_object and not any(
-            f.symbol.name or f.symbol.address != image.entry for f in functions
-        ):
+        symbols = functions.symbols
+        is_named = symbols["name"].astype(bool)
+        is_row = is_named | (symbols["address"] != image.entry)
+        if not image.is_object and not is_row.any():
             raise BadInput(
                 "no-code",
                 "no function was found in it. It may be packed, or hold only data or debug "
                 "information. Unpack it, or exclude it.",
             )
-        numbers = [n for n, function in enumerate(functions) if _is_row(function, image)]
-        if not numbers:
+        is_row &= ~symbols["fragment"]
+        bare = [name.removeprefix(image.symbol_prefix) for name in symbols["name"][is_named]]
+        is_row[is_named] &= ~np.array([is_runtime(name, image.windows) for name in bare], bool)
+        if not is_row.any():
             return
-        found = identities((functions[n].symbol for n in numbers), image.symbol_prefix)
-        names = dict(zip(numbers, found, strict=True))
+        named = np.flatnonzero(is_row & is_named)
+        texts = np.full((3, len(symbols)), "", object)
+        texts[0] = symbols["name"]
+        sources = symbols["source"][named].tolist()
+        texts[1, named], texts[2, named] = identities(
+            texts[0, named].tolist(), sources, image.symbol_prefix
+        )
         constants = {"input": self._name, "member": member, "arch": image.arch}
         constants |= labels_of(path_of(self._name), self._pattern, image.producers)
-        splits: dict[str, list[int]] = {}
-        for number, (_, group) in names.items():
-            splits.setdefault(self._split_for(group, constants["package"]), []).append(number)
+        splits: dict[str, list[int]] = defaultdict(list)
+        split_for = functools.cache(functools.partial(self._split_for, constants["package"]))
+        for number, group in zip(np.flatnonzero(is_row).tolist(), texts[2, is_row], strict=True):
+            splits[split_for(group)].append(number)
         sizes = options.min_nodes, options.max_nodes
         for split, wanted in splits.items():
             for graphs in analysis.graphs(wanted, options.graph, sizes, self._counts):
-                described = [(functions[n], names[n]) for n in graphs.rows["function"].tolist()]
-                if described and (data := self._table(graphs, described, constants, image.base)):
-                    yield self._piece(split, data)
+                if len(numbers := graphs.rows["function"]):
+                    addresses = columns.numbers(functions.starts[numbers] - image.base, np.uint64)
+                    found = {"address": addresses, **columns.of_graphs(graphs, image.base)}
+                    found |= {k: columns.repeated(v, len(numbers)) for k, v in constants.items()}
+                    if data := self._table(found, graphs, *texts[:, numbers].tolist()):
+                        yield self._piece(split, data)
 
     def _table(
         self,
+        found: dict[str, pa.Array],
         graphs: Graphs,
-        described: list[tuple[Function, Identity]],
-        constants: dict[str, str],
-        base: int,
+        symbols: list[str],
+        names: list[str],
+        groups: list[str],
     ) -> pa.Table:
+        """Add the columns of names to the others, and leave out duplicates."""
         hashes = graphs.rows["hash"].astype(np.uint64).tolist()
-        names = [i.name or f"sub_{h:016x}" for (_, i), h in zip(described, hashes, strict=True)]
-        groups = [i.group or name for (_, i), name in zip(described, names, strict=True)]
-        symbols = [function.symbol.name for function, _ in described]
-        starts = np.array([function.start for function, _ in described])
-        found = {
-            **{label: columns.repeated(text, len(names)) for label, text in constants.items()},
-            "symbol": columns.strings(symbols),
-            "name": columns.strings(names),
-            "group": columns.strings(groups),
-            "address": columns.numbers(starts - base, np.uint64),
-            **columns.of_graphs(graphs, base),
-        }
+        names = [name or f"sub_{h:016x}" for name, h in zip(names, hashes, strict=True)]
+        groups = [group or name for group, name in zip(groups, names, strict=True)]
+        for column, texts in ("symbol", symbols), ("name", names), ("group", groups):
+            found[column] = columns.strings(texts)
         table = pa.Table.from_arrays([found[n] for n in self._schema.names], schema=self._schema)
         kept = list(range(len(table)))
         if self._options.dedup:
             kept = [row for row in kept if self._is_new(groups[row], hashes[row])]
         self._counts["duplicate"] += len(table) - len(kept)
-        self._counts[UNNAMED] += sum(not symbols[row] for row in kept)
+        self._counts[UNNAMED] += [symbols[row] for row in kept].count("")
         self._counts["unresolved_jumps"] += int(graphs.rows["unresolved"][kept].sum())
         return table if len(kept) == len(table) else table.take(columns.numbers(kept, np.int32))
 
@@ -143,7 +150,7 @@ class _Conversion:
         parts = {"data": data, "index": pa.Table.from_arrays(scalars, schema=INDEX_SCHEMA)}
         return Piece(split, parts | {"dgl": data} if self._options.dgl else parts)
 
-    def _split_for(self, group: str, package: str) -> str:
+    def _split_for(self, package: str, group: str) -> str:
         options = self._options
         if options.split:
             return options.split
@@ -154,11 +161,3 @@ class _Conversion:
         return next(
             (split for split, names in options.split_by.items() if package in names), "train"
         )
-
-
-def _is_row(function: Function, image: Image) -> bool:
-    symbol = function.symbol
-    if not symbol.name:
-        return not symbol.fragment and symbol.address != image.entry
-    name = symbol.name.removeprefix(image.symbol_prefix)
-    return not symbol.fragment and not is_runtime(name, image.windows)

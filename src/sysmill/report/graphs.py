@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sysmill.binaries.labels import UNKNOWN
+from sysmill.binaries.naming.labels import UNKNOWN
 from sysmill.report import charts, figures
 from sysmill.report.census import Census, among, count_by
 from sysmill.report.views import COLOURS, Block, Finding, Grid

@@ -8,17 +8,13 @@ from collections.abc import Iterator
 from sysmill.binaries.formats import elf_file, macho, pe
 from sysmill.binaries.formats.elf import load_linked
 from sysmill.binaries.formats.elf_object import load_object
-from sysmill.binaries.formats.image import (
-    Image,
-    malformed,
-    take,
-    unsupported_arch,
-    unsupported_format,
-)
+from sysmill.binaries.formats.image import Image, unsupported_arch, unsupported_format
+from sysmill.core.elf import MAGIC as _ELF
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes
+from sysmill.core.tables import malformed, take
 
-_ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
+_ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
 _MACHO = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf")
 _FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")

@@ -17,12 +17,15 @@ from sysmill.binaries.formats.image import (
     Image,
     Integers,
     Region,
-    Symbol,
+    Symbols,
     import_address,
-    malformed,
+    joined,
     span,
+    symbols_at,
     with_slack,
 )
+from sysmill.core.elf import ALLOCATED, EXECUTABLE, NOBITS
+from sysmill.core.tables import malformed
 
 _STUBS = (".plt", ".iplt", ".glink", ".MIPS.stubs", ".init", ".fini", ".got")
 _PLT_SIZE, _PLT_GOT, _HASH, _STRINGS, _SYMBOLS, _RELA, _RELA_SIZE = 2, 3, 4, 5, 6, 7, 8
@@ -38,17 +41,17 @@ def load_linked(file: ElfFile) -> Image:
         Region(int(s["address"]), int(s["address"]) + int(s["size"]), int(s["offset"]))
         for s in loads
     ]
-    present = [s for s in file.sections if s.flags & elf.ALLOCATED and s.type != elf.NOBITS]
+    present = [s for s in file.sections if s.flags & ALLOCATED and s.type != NOBITS]
     if any(end >= 2**63 for _, end, *_ in [*regions, *(s.range for s in present)]):
         raise malformed("a segment or section runs past the last address")
-    data = [s for s in present if s.type == elf.PROGBITS and not s.flags & elf.EXECUTABLE]
+    data = [s for s in present if s.type == elf.PROGBITS and not s.flags & EXECUTABLE]
     code = [
         s.range
         for s in present
-        if s.flags & elf.EXECUTABLE and not s.name.startswith(_STUBS) and s.size
+        if s.flags & EXECUTABLE and not s.name.startswith(_STUBS) and s.size
     ]
     # PowerPC's table of imports takes no room in the file.
-    plt = next((s for s in file.sections if s.name == ".plt" and s.type == elf.NOBITS), None)
+    plt = next((s for s in file.sections if s.name == ".plt" and s.type == NOBITS), None)
     extra = min(max(plt.size, 0), len(file.content)) if plt else 0
     if plt and plt.address < 2**62:
         regions.append(Region(plt.address, plt.address + extra, len(file.content)))
@@ -70,44 +73,39 @@ def load_linked(file: ElfFile) -> Image:
     if file.arch == "ppc_64" and (got := file.section(".got")):
         image.table_address = got.address + 0x8000
     symbols = file.symbols(elf.SYMTAB)
-    image.symbols = functions_of(symbols, symbols.value, file.arch)
+    image.symbols = functions_of(symbols, symbols.value)
     if lacks_functions(image):
         frames = _frames(file, image)
-        image.symbols += functions_of(dynamic, dynamic.value, file.arch) + frames
-        if image.entry >= 0:
-            image.symbols.append(Symbol(image.entry))
+        entry = symbols_at([image.entry] if image.entry >= 0 else [])
+        image.symbols = joined(image.symbols, functions_of(dynamic, dynamic.value), frames, entry)
         image.complete = False
         most = 0.7 if file.sections else 0.2  # a segment of code may also hold much data
-        image.search_gaps = sum(frame.size for frame in frames) < most * _code_size(image)
+        image.search_gaps = frames["size"].sum(dtype=float) < most * _code_size(image)
     return image
 
 
 def lacks_functions(image: Image) -> bool:
     """Whether an image was stripped, if only of local symbols, as `strip --discard-all` does."""
-    if any(symbol.binding == LOCAL for symbol in image.symbols):
+    if (image.symbols["binding"] == LOCAL).any():
         return False
-    return sum(dict(symbol[:2] for symbol in image.symbols).values()) < 0.9 * _code_size(image)
+    sizes = dict(image.symbols[["address", "size"]].tolist())
+    return sum(sizes.values()) < 0.9 * _code_size(image)
 
 
 def _code_size(image: Image) -> int:
     return sum(end - start for start, end in image.code)
 
 
-def functions_of(table: SymbolTable, addresses: Integers, arch: str) -> list[Symbol]:
+def functions_of(table: SymbolTable, addresses: Integers) -> Symbols:
     """Return the functions that a symbol table defines."""
     is_function = (table.type == elf.FUNCTION_TYPES[0]) | (table.type == elf.FUNCTION_TYPES[1])
     chosen = np.flatnonzero(is_function & (table.section > 0))
     files = np.flatnonzero(table.type == elf.FILE_TYPE)
-    sources = ["", *(posixpath.basename(name) for name in table.names(files))]
+    sources = np.array(["", *map(posixpath.basename, table.names(files))], object)
     bindings = np.array([LOCAL, GLOBAL, WEAK])[np.minimum(table.binding[chosen], 2)]
     source_of = np.where(bindings == LOCAL, files.searchsorted(chosen), 0)
-    columns = (addresses[chosen], table.size[chosen], bindings, source_of)
-    return [
-        Symbol(address, size, name, binding, sources[source])
-        for name, address, size, binding, source in zip(
-            table.names(chosen), *(column.tolist() for column in columns), strict=True
-        )
-    ]
+    names = table.names(chosen)
+    return symbols_at(addresses[chosen], table.size[chosen], names, bindings, sources[source_of])
 
 
 def addresses_of(table: SymbolTable, numbers: Integers, defined: Integers) -> Integers:
@@ -125,7 +123,7 @@ def _link(file: ElfFile, image: Image) -> SymbolTable:
     tags: dict[int, int] = {}
     for segment in file.segments[file.segments["type"] == elf.DYNAMIC][:1]:
         start = int(segment["address"])
-        entries = file.entries("dynamic", image.read(start, start + int(segment["size"])))
+        entries = file.entries("tag:W value:W", image.read(start, start + int(segment["size"])))
         tags = dict(entries[: np.append(entries["tag"], 0).argmin()].tolist())
 
     def table(address: int, size: int) -> np.ndarray:
@@ -139,8 +137,7 @@ def _link(file: ElfFile, image: Image) -> SymbolTable:
         # Only the hash tables say how many there are, but the next table ends this one.
         later = [tags[t] for t in (_STRINGS, _HASH, 0x6FFFFEF5, 0x6FFFFFF0) if t in tags]
         end = min((a for a in later if a > tags[_SYMBOLS]), default=0)
-        entries = file.entries("symbol", image.read(tags[_SYMBOLS], end))
-        symbols = SymbolTable(entries, table(_STRINGS, _STRINGS_SIZE).tobytes())
+        symbols = file.symbols_in(image.read(tags[_SYMBOLS], end), table(_STRINGS, _STRINGS_SIZE))
     for offset, kind, symbol, addend in lists:
         named = symbol > 0
         values = addresses_of(symbols, symbol[named], symbols.value)
@@ -161,18 +158,18 @@ def _link(file: ElfFile, image: Image) -> SymbolTable:
     return symbols
 
 
-def _frames(file: ElfFile, image: Image) -> list[Symbol]:
+def _frames(file: ElfFile, image: Image) -> Symbols:
     """Return the functions that the unwinding tables know."""
-    found = []
+    found = [symbols_at([])]
     if section := file.section(".eh_frame"):
-        found += unwind.eh_frame(image, *section.range)
+        found.append(unwind.eh_frame(image, *section.range))
     for segment in file.segments:
         start, size = int(segment["address"]), int(segment["size"])
         if segment["type"] == _EH_FRAME_SEGMENT and not file.sections:
-            found += unwind.eh_frame_by_header(image, start)
+            found.append(unwind.eh_frame_by_header(image, start))
         elif segment["type"] == _EXIDX_SEGMENT and file.arch == "arm_32":
-            found += unwind.arm_index(image, start, start + size)
-    return found
+            found.append(unwind.arm_index(image, start, start + size))
+    return joined(*found)
 
 
 def producers(file: ElfFile) -> tuple[str, str]:

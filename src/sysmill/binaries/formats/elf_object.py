@@ -21,11 +21,12 @@ from sysmill.binaries.formats.image import (
     Image,
     Integers,
     Region,
-    malformed,
     span,
     unsupported_format,
 )
+from sysmill.core.elf import ALLOCATED, EXECUTABLE, NOBITS
 from sysmill.core.errors import BadInput
+from sysmill.core.tables import malformed
 
 _BASE = 0x10000
 """Where the first section goes, so that no address looks like a small number."""
@@ -107,7 +108,7 @@ def load_object(file: ElfFile) -> Image:
     starts, end = np.zeros(len(file.sections) + 1, np.int64), 0
     placed = []
     for number, section in enumerate(file.sections):
-        if section.flags & elf.ALLOCATED:
+        if section.flags & ALLOCATED:
             end += -end % max(section.align, 1)
             if section.size < 0 or end + section.size > _MAX_BYTES:
                 raise BadInput(
@@ -116,7 +117,7 @@ def load_object(file: ElfFile) -> Image:
             starts[number] = _BASE + end
             placed.append(section._replace(address=_BASE + end))
             end += section.size
-    code = [s.range for s in placed if s.flags & elf.EXECUTABLE and s.size and s.type != elf.NOBITS]
+    code = [s.range for s in placed if s.flags & EXECUTABLE and s.size and s.type != NOBITS]
     if not code and any(s.name.startswith(".gnu.lto_") for s in file.sections):
         raise unsupported_format("an object of LTO bytecode", "Compile without -flto, or link it")
     symbols = file.symbols(elf.SYMTAB)
@@ -134,7 +135,7 @@ def load_object(file: ElfFile) -> Image:
     if len(symbols) and symbols.section.max() >= len(file.sections):
         raise malformed(f"a symbol lies in section {symbols.section.max()}, which is missing")
     defined = symbols.value + starts[symbols.section]
-    image.symbols = functions_of(symbols, defined, file.arch)
+    image.symbols = functions_of(symbols, defined)
     image.complete = not lacks_functions(image)
     numbers = np.arange(len(symbols))
     addresses = addresses_of(symbols, numbers, defined)

@@ -1,18 +1,20 @@
 """A program as the analysis sees it, whatever the format of its file."""
 
+import functools
 import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes
 
 Integers: TypeAlias = NDArray[np.int64]
+Symbols: TypeAlias = NDArray[Any]
 
 SLACK = 64
 """Bytes after the end of an image's memory, so that a kernel may read a little too far."""
@@ -25,6 +27,15 @@ LINK_TARGET, LINK_SHIFT, LINK_RESULT = range(3)
 """What a relocation does to an instruction: set its target, add to it, or set its result."""
 
 GLOBAL, WEAK, LOCAL = range(3)
+
+SYMBOL = np.dtype(
+    {
+        "names": ["address", "size", "name", "binding", "source", "fragment"],
+        "formats": [np.int64, np.int64, object, np.int64, object, bool],
+    },
+    align=True,
+)
+"""A function, or a fragment of one. Bit 0 of its address is set for Thumb code."""
 
 _NEVER_RETURN = re.compile(
     r"_?exit|_Exit|quick_exit|abort|v?errx?|(pthread|thrd)_exit|_{0,2}(sig)?longjmp(_chk)?"
@@ -41,6 +52,7 @@ _NEVER_RETURN = re.compile(
 _ALIASES = re.compile(r"^_+(isoc\d+_)?|(64|_chk)$")
 
 
+@functools.lru_cache(1 << 14)  # most programs import the same few
 def import_address(name: str) -> int:
     """Return the made-up address of an import. `fopen64` and `__fopen_chk` hash as `fopen`."""
     name = name if name.startswith("?") else name.partition("@")[0]
@@ -48,16 +60,24 @@ def import_address(name: str) -> int:
     return IMPORTS + 8 * (digest & 31) + 4 * bool(_NEVER_RETURN.fullmatch(name))
 
 
-class Symbol(NamedTuple):
-    """A function, or a fragment of one."""
+def symbols_at(
+    address: ArrayLike,
+    size: ArrayLike = 0,
+    name: ArrayLike = "",
+    binding: ArrayLike = LOCAL,
+    source: ArrayLike = "",
+    fragment: ArrayLike = False,
+) -> Symbols:
+    """Return a symbol for each address. The other arguments are one value, or one for each."""
+    symbols = np.zeros(np.shape(address), SYMBOL)
+    columns = address, size, name, binding, source, fragment
+    for field_name, column in zip(SYMBOL.names or (), columns, strict=True):
+        symbols[field_name] = column
+    return symbols
 
-    address: int
-    """With bit 0 set for Thumb code."""
-    size: int = 0
-    name: str = ""
-    binding: int = LOCAL
-    source: str = ""
-    fragment: bool = False
+
+def joined(*parts: Symbols) -> Symbols:
+    return np.concatenate(parts, dtype=SYMBOL, casting="no")
 
 
 class Region(NamedTuple):
@@ -81,7 +101,7 @@ class Image:
     regions: list[Region]
     code: list[tuple[int, int]]
     """The ranges in which functions lie, in order."""
-    symbols: list[Symbol] = field(default_factory=list)
+    symbols: Symbols = field(default_factory=lambda: np.zeros(0, SYMBOL))
     complete: bool = True
     """Whether `symbols` has every function. If not, the code is searched for more."""
     search_gaps: bool = True
@@ -112,12 +132,14 @@ class Image:
 
     def write(self, addresses: Integers, values: Integers, size: int) -> None:
         """Store numbers of `size` bytes. Addresses that the file does not hold are passed over."""
-        raw = values.astype(f"{self.order}u{size}").view(np.uint8).reshape(-1, size)
+        if not len(addresses):
+            return
+        count, dtype = len(self.memory) - size + 1, f"{self.order}u{size}"
+        at_each_byte = np.ndarray(count, dtype, self.memory, strides=1)
         for start, end, offset in self.regions:
             inside = (addresses >= start) & (addresses <= end - size)
             if inside.any():
-                places = addresses[inside] - start + offset
-                self.memory[places[:, None] + np.arange(size)] = raw[inside]
+                at_each_byte[addresses[inside] - start + offset] = values[inside]
 
     def find_labels(self, ranges: list[tuple[int, int]]) -> None:
         """Set `labels` from the aligned words in ranges of data."""
@@ -129,7 +151,8 @@ class Image:
             raw = self.read(start + -start % size, end)
             words = raw[: len(raw) - len(raw) % size].view(f"{order}u{size}").astype(np.int64)
             found.append(words[(words > self.code[0][0]) & (words < self.code[-1][1])])
-        self.labels = np.unique(np.concatenate(found))
+        labels = np.sort(np.concatenate(found))  # `np.unique` hashes, which is far slower
+        self.labels = labels[np.diff(labels, prepend=-1) != 0]
 
     def read(self, start: int, end: int) -> NDArray[np.uint8]:
         """Return what the region that holds `start` has of a range."""
@@ -147,27 +170,6 @@ def with_slack(content: Bytes, extra: int = 0) -> NDArray[np.uint8]:
 def span(ranges: list[tuple[int, int]]) -> tuple[int, int]:
     """Return the smallest range that holds some others."""
     return min((r[0] for r in ranges), default=0), max((r[1] for r in ranges), default=0)
-
-
-def take(content: Bytes, offset: int, size: int, what: str) -> Bytes:
-    """Return a part of a file, or reject the file as too short."""
-    if size and (min(offset, size) < 0 or offset + size > len(content)):
-        raise BadInput(
-            "truncated",
-            f"byte {offset % 2**64}: {what} needs {size % 2**64} bytes, but the file ends at byte "
-            f"{len(content)}. It was probably cut short. Copy or build it again.",
-        )
-    return content[offset : offset + size] if size else content[:0]
-
-
-def text_at(strings: bytes, start: int) -> str:
-    """Return the zero-terminated text at a place in a string table."""
-    end = strings.find(0, start)
-    return strings[start : end if end >= 0 else None].decode(errors="backslashreplace")
-
-
-def malformed(problem: str) -> BadInput:
-    return BadInput("malformed", f"{problem}. The file is damaged. Copy or build it again.")
 
 
 def unsupported_arch(what: str) -> BadInput:

@@ -9,19 +9,19 @@ import numpy as np
 from sysmill.binaries.formats.image import (
     GLOBAL,
     LOCAL,
+    SYMBOL,
     Image,
     Region,
-    Symbol,
     import_address,
-    malformed,
+    joined,
     span,
-    take,
-    text_at,
+    symbols_at,
     unsupported_arch,
     unsupported_format,
     with_slack,
 )
 from sysmill.core.inputs import Bytes
+from sysmill.core.tables import malformed, take, text_at
 
 CPUS = {7: "x86_32", 0x01000007: "x86_64", 12: "arm_32", 0x0100000C: "arm_64"}
 _OBJECT, _CORE = 1, 4
@@ -101,7 +101,7 @@ def _load(content: Bytes, arch: str, word_size: int, commands: list[tuple[int, b
     if _CHAINED_FIXUPS in bodies and word_size == 8:
         for start, end in ranges(b"__const", b"__data"):
             _unchain(image, start, end, base)
-    targets = []
+    targets, named = [], []
     if _SYMBOLS in bodies:
         at, count, strings_at, strings_size = struct.unpack_from("<4I", bodies[_SYMBOLS])
         strings = take(content, strings_at, strings_size, "the string table").tobytes()
@@ -111,9 +111,8 @@ def _load(content: Bytes, arch: str, word_size: int, commands: list[tuple[int, b
             address |= arch == "arm_32" and bool(description & _THUMB)
             targets.append(address if defined else import_address(name.removeprefix("_")))
             if defined and not name.startswith(("l", "L", "__mh_")):  # those are an assembler's
-                image.symbols.append(
-                    Symbol(address, 0, name, GLOBAL if kind & _EXTERNAL else LOCAL)
-                )
+                named.append((address, 0, name, GLOBAL if kind & _EXTERNAL else LOCAL, "", False))
+    image.symbols = np.array(named, SYMBOL)
     if _DYNAMIC_SYMBOLS in bodies:
         at, count = struct.unpack_from("<48xII", bodies[_DYNAMIC_SYMBOLS])
         indirect = take(content, at, 4 * count, "the indirect symbols").view("<u4")
@@ -127,7 +126,8 @@ def _load(content: Bytes, arch: str, word_size: int, commands: list[tuple[int, b
     if _FUNCTION_STARTS in bodies:
         at, size = struct.unpack_from("<II", bodies[_FUNCTION_STARTS])
         steps = take(content, at, size, "the list of function starts").tobytes()
-        image.symbols += map(Symbol, _function_starts(steps, base))
+        starts = [start for start in _function_starts(steps, base) if abs(start) < 2**63]
+        image.symbols = joined(image.symbols, symbols_at(starts))
     else:
         image.complete = False
     image.find_labels(ranges(b"__const", b"__data"))

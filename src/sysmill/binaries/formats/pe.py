@@ -9,19 +9,20 @@ from sysmill.binaries.formats import unwind
 from sysmill.binaries.formats.image import (
     GLOBAL,
     LOCAL,
+    SYMBOL,
     Image,
     Region,
-    Symbol,
+    Symbols,
     import_address,
-    malformed,
+    joined,
     span,
-    take,
-    text_at,
+    symbols_at,
     unsupported_arch,
     unsupported_format,
     with_slack,
 )
 from sysmill.core.inputs import Bytes
+from sysmill.core.tables import malformed, take, text_at
 
 _MACHINES = {0x14C: "x86_32", 0x8664: "x86_64", 0x1C4: "arm_32", 0xAA64: "arm_64"}
 _EXPORTS, _IMPORTS, _EXCEPTIONS, _DOT_NET = 0, 1, 3, 14
@@ -49,7 +50,7 @@ def header_offset(content: Bytes) -> int | None:
 
 def load_pe(content: Bytes, offset: int) -> Image:
     header = take(content, offset, 20, "the PE header")
-    machine, section_count, _, symbols_at, symbol_count, size, _ = struct.unpack(
+    machine, section_count, _, table_at, symbol_count, size, _ = struct.unpack(
         "<HHIIIHH", header.data
     )
     optional = take(content, offset + 20, size, "the optional header").tobytes()
@@ -69,9 +70,9 @@ def load_pe(content: Bytes, offset: int) -> Image:
         raise malformed(f"its image base {base:#x} leaves no room")
 
     table = strings = b""
-    if symbols_at:
-        table = take(content, symbols_at, 18 * symbol_count, "the symbol table").tobytes()
-        strings_at = symbols_at + len(table)
+    if table_at:
+        table = take(content, table_at, 18 * symbol_count, "the symbol table").tobytes()
+        strings_at = table_at + len(table)
         length = int.from_bytes(take(content, strings_at, 4, "the string table").data, "little")
         strings = take(content, strings_at, length, "the string table").tobytes()
     sections = []
@@ -99,18 +100,14 @@ def load_pe(content: Bytes, offset: int) -> Image:
     _bind_imports(image, base, directories[_IMPORTS][0])
     image.find_labels(ranges(".data", ".rdata"))
     image.symbols = _coff_functions(table, strings, sections, image.arch == "arm_32")
-    if not image.symbols:
+    if not len(image.symbols):
         image.complete = False
-        image.symbols = [
-            *_exports(image, base, directories[_EXPORTS][0]),
-            *(
-                f
-                for frames in ranges(".eh_frame", ".eh_fram")
-                for f in unwind.eh_frame(image, *frames)
-            ),
-            *([Symbol(image.entry)] if entry else []),
-        ]
-    image.symbols += _unwound(image, base, *directories[_EXCEPTIONS])
+        image.symbols = joined(
+            _exports(image, base, directories[_EXPORTS][0]),
+            *(unwind.eh_frame(image, *frames) for frames in ranges(".eh_frame", ".eh_fram")),
+            symbols_at([image.entry] if entry else []),
+        )
+    image.symbols = joined(image.symbols, _unwound(image, base, *directories[_EXCEPTIONS]))
     return image
 
 
@@ -139,9 +136,7 @@ def _bind_imports(image: Image, base: int, directory: int) -> None:
     image.write(np.array(slots, np.int64), np.array(addresses, np.int64), image.word_size)
 
 
-def _coff_functions(
-    table: bytes, strings: bytes, sections: list[_Section], thumb: bool
-) -> list[Symbol]:
+def _coff_functions(table: bytes, strings: bytes, sections: list[_Section], thumb: bool) -> Symbols:
     """Return the functions of a COFF symbol table, less the stubs of imports."""
     functions, imports, source, at = [], set(), "", 0
     while at < len(table):
@@ -159,37 +154,37 @@ def _coff_functions(
         elif kind == _FUNCTION and 0 < section <= len(sections):
             address = sections[section - 1].region.start + value | thumb
             binding = GLOBAL if storage == _EXTERNAL else LOCAL
-            functions.append(Symbol(address, 0, name, binding, source * (binding == LOCAL)))
-    return [function for function in functions if function.name not in imports]
+            functions.append((address, 0, name, binding, source * (binding == LOCAL), False))
+    return np.array([function for function in functions if function[2] not in imports], SYMBOL)
 
 
-def _exports(image: Image, base: int, directory: int) -> list[Symbol]:
+def _exports(image: Image, base: int, directory: int) -> Symbols:
     fields = _numbers(image, base + directory, 10).tolist()
     if not directory or len(fields) < 10:
-        return []
+        return symbols_at([])
     count, name_count, addresses_at, names_at, ordinals_at = fields[5:]
     ordinals = (_numbers(image, base + ordinals_at, name_count, 2) & 0xFFFF).tolist()
     names = dict(zip(ordinals, _numbers(image, base + names_at, name_count).tolist(), strict=False))
     prefix = image.symbol_prefix  # which exports lack
-    return [
-        Symbol(
-            base + address, 0, prefix + _text(image, base + names[n]) if n in names else "", GLOBAL
-        )
-        for n, address in enumerate(_numbers(image, base + addresses_at, count).tolist())
+    addresses = base + _numbers(image, base + addresses_at, count)
+    texts = [
+        prefix + _text(image, base + names[n]) if n in names else "" for n in range(len(addresses))
     ]
+    return symbols_at(addresses, name=texts, binding=GLOBAL)
 
 
-def _unwound(image: Image, base: int, directory: int, size: int) -> list[Symbol]:
+def _unwound(image: Image, base: int, directory: int, size: int) -> Symbols:
     """Return the functions of `.pdata`. An entry that is chained to another is a part of that."""
     words = _numbers(image, base + directory, size // 4).tolist()
     if image.arch != "x86_64":
-        return [Symbol(base + start) for start in words[::2]]
-    functions: list[Symbol] = []
+        return symbols_at(base + np.array(words[::2], np.int64))
+    functions: list[list[int]] = []
     for start, end, info in zip(words[::3], words[1::3], words[2::3], strict=False):
         flags, prologue, codes = image.read(base + info, base + info + 3).tobytes().ljust(3, b"\0")
         fragment = bool(flags & _CHAINED or (codes and not prologue))
-        if flags & _CHAINED and functions and sum(functions[-1][:2]) == base + start:
-            functions[-1] = functions[-1]._replace(size=base + end - functions[-1].address)
+        if flags & _CHAINED and functions and functions[-1][1] == start:
+            functions[-1][1] = end
         else:
-            functions.append(Symbol(base + start, end - start, fragment=fragment))
-    return functions
+            functions.append([start, end, fragment])
+    starts, ends, fragments = np.array(functions, np.int64).reshape(-1, 3).T
+    return symbols_at(base + starts, ends - starts, fragment=fragments)

@@ -40,6 +40,7 @@ def through_stub(w: Workspace, address: int, mode: int) -> int:
             continue
         if target.state == FIXED and w.operations[template.first + template.target].kind:
             result = target.number
+        w.needs_values |= w.skimming and target.state != FIXED
         break
     undo(w, trail)
     w.step_count, w.value_count, w.reach, w.in_stub = steps, values, reach, 0
@@ -50,6 +51,7 @@ def through_stub(w: Workspace, address: int, mode: int) -> int:
 def _note_exit(w: Workspace, address: int, kind: int) -> None:
     w.exits[w.exit_count].address, w.exits[w.exit_count].kind = address, kind
     w.exit_count += 1
+    w.exit_kinds |= kind
 
 
 @routine
@@ -93,6 +95,7 @@ def reads_counter(w: Workspace, callee: int, following: int) -> int:
     if w.sets[0].cutting == archs.X86_32 and pointer_to(w, callee):
         code = eight_bytes_at(pointer_to(w, callee))
         if code & 0xFFFFC7FF == 0xC324048B:  # mov reg, [esp]; ret
-            assign(w, code >> 11 & 7, new_value(w, FIXED, following))
+            if not w.skimming:
+                assign(w, code >> 11 & 7, new_value(w, FIXED, following))
             return 1
     return 0

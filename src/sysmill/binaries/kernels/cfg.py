@@ -2,7 +2,7 @@
 
 from sysmill.binaries.kernels.features import NODE, instruction_tokens
 from sysmill.binaries.kernels.native import lowest_bit, routine
-from sysmill.binaries.kernels.walk import visit_of
+from sysmill.binaries.kernels.walk import step_at
 from sysmill.binaries.kernels.workspace import MAX_OUTPUT, Workspace, workspace_at
 from sysmill.binaries.schema import FALL_THROUGH
 from sysmill.core.hashing import scramble
@@ -43,7 +43,7 @@ def cut_blocks(w: Workspace) -> None:
     count = 0
     for number in range(w.edge_count):
         edge = w.edges[number]
-        edge.head = w.visited[visit_of(w, edge.address)].step
+        edge.head = step_at(w, edge.address)
         if not w.steps[edge.head].leader:
             w.steps[edge.head].leader = 1
             order = edge.address - w.start + (1 << 37) if edge.head else 0

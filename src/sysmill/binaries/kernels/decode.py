@@ -37,6 +37,8 @@ _ADDRESS, _DIRECT, _OPERAND, _BYTE = 1, 2, 4, 8
 _RENAMED = np.array([{".": 0, "m": 1, "d": 3, "r": 5, "a": 7, "b": 13}[c] for c in X86_REGISTERS])
 _OPERAND_STAND_IN, _BASE_STAND_IN, _INDEX_STAND_IN = X86_STAND_INS
 _stand_in = routine(stand_in)
+_FIRST_SLOTS = 1 << 15
+"""A search for a template starts among these, which stay in the processor's cache."""
 
 
 @routine
@@ -217,7 +219,8 @@ def decode(w: Workspace, address: int, mode: int) -> int:
             w.immediates[0] = address & -_cut_word(w, pointer, mode)
         shape.high |= w.sets[mode].number << 56
         high = shape.high ^ exact << 62
-        slot = scramble(shape.low + 31 * high) & 2 * MAX_TEMPLATES - 1
+        digest = scramble(shape.low + 31 * high) >> 1 & (1 << 62) - 1
+        slot = digest & _FIRST_SLOTS - 1
         while True:
             number = w.template_slots[slot]
             if number == 0:
@@ -227,7 +230,8 @@ def decode(w: Workspace, address: int, mode: int) -> int:
                 break
             if w.templates[number].low == shape.low and w.templates[number].high == high:
                 break
-            slot = slot + 1 & 2 * MAX_TEMPLATES - 1
+            digest >>= 15
+            slot = 5 * slot + 1 + digest & 2 * MAX_TEMPLATES - 1
         if w.templates[number].flow != op.UNFIT:
             break
     return number

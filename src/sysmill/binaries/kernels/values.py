@@ -142,20 +142,13 @@ def _write(w: Workspace, step: Workspace, operation: Workspace, here: int) -> No
 
 
 @routine
-def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> int:
-    """Append the instruction at `address` to the steps, and return its length."""
-    step = w.steps[w.step_count]
-    w.step_count += 1
-    step.template = decode(w, address, mode)
-    template, first = w.templates[step.template], w.value_count
-    step.address, step.first, step.predicated = address, first, predicated
-    step.leader, step.last, step.callee = 0, 0, NO_CALLEE
-    step.renaming, step.stack = w.renaming, w.values[w.cells[w.stack]].number
-    w.value_count += template.count
+def _evaluate(w: Workspace, step: Workspace, start: int, end: int) -> None:
+    """Give values to a range of the operations of the step that was just decoded."""
+    template, first, address = w.templates[step.template], step.first, step.address
     link, linked = count_up_to(w.link_places, w.link_count, address) - 1, -1
     if link >= 0 and w.link_places[link] == address:
         linked = _linked_operation(w, link, template)
-    for position in range(template.count):
+    for position in range(start, end):
         operation, here = w.operations[template.first + position], first + position
         kind, size = operation.kind, operation.size
         a = first + operation.a if operation.a >= 0 else 0
@@ -220,4 +213,22 @@ def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> i
         value.state, value.number, value.key = state, number, key
         if operation.kind == op.WRITE:
             _write(w, step, operation, here)
+
+
+@routine
+def run_instruction(w: Workspace, address: int, mode: int, predicated: int) -> int:
+    """Append the instruction at `address` to the steps, and return its length."""
+    step = w.steps[w.step_count]
+    w.step_count += 1
+    step.template = decode(w, address, mode)
+    template, first = w.templates[step.template], w.value_count
+    step.address, step.first, step.predicated = address, first, predicated
+    step.leader, step.last, step.callee, step.slot = 0, 0, NO_CALLEE, -1
+    step.renaming, step.stack = w.renaming, w.values[w.cells[w.stack]].number
+    w.value_count += template.count
+    if not w.skimming or w.in_stub:
+        _evaluate(w, step, 0, template.count)
+    elif template.flow == op.JUMP or template.flow == op.CALL:
+        is_direct = w.operations[template.first + template.target].kind == op.CONSTANT
+        _evaluate(w, step, template.target if is_direct else 0, template.target + 1)
     return w.shape.length

@@ -1,4 +1,8 @@
-"""The kernel that follows a function's control flow, and visits each instruction once."""
+"""The kernel that follows a function's control flow, and visits each instruction once.
+
+Most functions say where they go in their instructions alone. So a walk that no graph is made from
+first *skims*, with no values in registers, and starts again in full only if it needs one.
+"""
 
 from sysmill.binaries.kernels.calls import (
     STUB_LENGTH,
@@ -13,6 +17,7 @@ from sysmill.binaries.kernels.values import assign, count_up_to, new_value, run_
 from sysmill.binaries.kernels.workspace import (
     BRANCHED_TO,
     CALLED,
+    EXPLORE,
     FIXED,
     JUMPED_TO,
     MAX_EDGES,
@@ -39,12 +44,18 @@ _NOWHERE = -1
 
 
 @routine
-def visit_of(w: Workspace, address: int) -> int:
+def _slot_of(w: Workspace, address: int) -> int:
     """Return the slot of `visited` that has or would have an address."""
-    slot = address & 2 * MAX_INSTRUCTIONS - 1
-    while w.visited[slot].epoch == w.epoch and w.visited[slot].address != address:
+    slot = address - w.start & 2 * MAX_INSTRUCTIONS - 1
+    while w.visited[slot] and w.steps[w.visited[slot] - 1].address != address:
         slot = slot + 104729 & 2 * MAX_INSTRUCTIONS - 1
     return slot
+
+
+@routine
+def step_at(w: Workspace, address: int) -> int:
+    """Return the step with which the walk came to an address, or -1."""
+    return w.visited[_slot_of(w, address)] - 1
 
 
 @routine
@@ -80,16 +91,17 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
     """Follow straight-line code from an address until a block must end."""
     end, predicated, after_call = _end_of_part(w, address), 0, False
     while True:
-        visit = w.visited[visit_of(w, address)]
-        if visit.epoch == w.epoch:
+        slot = _slot_of(w, address)
+        if w.visited[slot]:
             _follow(w, w.step_count - 1, address, FALL_THROUGH, 0)
             break
         if _is_full(w):
             w.overflow = 1
             return
         step, stack = w.steps[w.step_count], w.cells[w.stack]
-        visit.address, visit.epoch, visit.step = address, w.epoch, w.step_count
+        w.visited[slot] = w.step_count + 1
         following = address + run_instruction(w, address, mode, predicated)
+        step.slot = slot
         template = w.templates[step.template]
         flow, conditional = template.flow, template.condition >= 0 or predicated > 0
         predicated = template.target if flow == op.IF_THEN else max(predicated - 1, 0)
@@ -107,6 +119,10 @@ def _run(w: Workspace, address: int, mode: int, purpose: int) -> None:
             direct = w.operations[template.first + template.target].kind == op.CONSTANT
             goal = target.number if target.state == FIXED else _NOWHERE
             goal = goal | mode ^ template.exchanges if direct else goal
+            # A survey can do without a pointer's callee, unless every call goes through a table.
+            if w.skimming and goal == _NOWHERE and (purpose == PROVE or w.table_address):
+                w.needs_values = 1
+                return
         else:
             goal, direct = _NOWHERE, False
         if flow == op.CALL and direct and goal - mode == following < end:
@@ -178,6 +194,9 @@ def _jump(
 @routine
 def _dispatch(w: Workspace, step: Workspace, mode: int, condition: int, purpose: int) -> None:
     """Follow a jump whose target varies."""
+    if w.skimming:
+        w.needs_values = 1
+        return
     target = step.first + w.templates[step.template].target
     if condition:
         note_bound(w, condition, 1)
@@ -201,7 +220,7 @@ def _follow_labels(w: Workspace) -> None:
     last = count_up_to(w.labels, w.label_count, w.end - 1)
     missed = 0
     for label in range(first, last):
-        missed += w.visited[visit_of(w, w.labels[label] & ~w.has_thumb)].epoch != w.epoch
+        missed += step_at(w, w.labels[label] & ~w.has_thumb) < 0
     if (missed or w.has_gotos) and (last - first) * w.unresolved < MAX_EDGES - w.edge_count:
         for jump in range(w.unresolved):
             for label in range(first, last):
@@ -209,34 +228,48 @@ def _follow_labels(w: Workspace) -> None:
         w.unresolved, w.has_gotos = 0, 1
 
 
+@routine
+def _begin(w: Workspace) -> None:
+    """Forget the last walk, and plan to go on from the entry."""
+    undo(w, 0)
+    for number in range(w.step_count):
+        if w.steps[number].slot >= 0:
+            w.visited[w.steps[number].slot] = 0
+    w.step_count = w.value_count = w.edge_count = w.callee_count = w.exit_count = 0
+    w.unresolved = w.returns = w.undecodable = w.overflow = w.guessed = w.has_gotos = 0
+    w.reach, w.pending_count, w.exit_kinds, w.needs_values = w.start, 0, 0, 0
+    new_value(w, UNKNOWN, 0)
+    if not w.skimming:
+        assign(w, w.stack, new_value(w, STACK, STACK_TOP))
+        if w.table_address:
+            assign(w, w.table_pointer, new_value(w, FIXED, w.table_address))
+        assign(w, w.own_address, new_value(w, FIXED, w.start))
+    _follow(w, -1, w.start, FALL_THROUGH, 0)
+
+
 @kernel
 def walk(workspace: int, entry: int, end: int, sized: bool, purpose: int) -> int:
-    """Walk the function from `entry` to `end`, and return whether it can return.
+    """Walk the function from `entry` to `end`, and return what was found, such as `CAN_RETURN`.
 
     `sized` says that `end` is the function's own and not just the start of another.
     """
     w = workspace_at(workspace)
     mode = entry & w.has_thumb
     w.start, w.end, w.sized = entry - mode, end, sized
-    undo(w, 0)
-    w.epoch += 1
-    w.step_count = w.value_count = w.edge_count = w.callee_count = w.exit_count = 0
-    w.unresolved = w.returns = w.undecodable = w.overflow = w.guessed = w.has_gotos = 0
-    w.reach, w.pending_count = w.start, 0
-    new_value(w, UNKNOWN, 0)
-    assign(w, w.stack, new_value(w, STACK, STACK_TOP))
-    if w.table_address:
-        assign(w, w.table_pointer, new_value(w, FIXED, w.table_address))
-    assign(w, w.own_address, new_value(w, FIXED, w.start))
-    _follow(w, -1, w.start, FALL_THROUGH, 0)
+    # Where a function without a size ends depends on the constants that it loads.
+    w.skimming = purpose == PROVE or (sized and purpose != EXPLORE)
+    _begin(w)
     while w.pending_count and not w.overflow and not (w.returns and purpose == PROVE):
         w.pending_count -= 1
         pending = w.pending[w.pending_count]
-        if w.visited[visit_of(w, pending.address)].epoch != w.epoch:
+        if step_at(w, pending.address) < 0:
             undo(w, pending.trail)
-            if pending.condition:
+            if pending.condition and not w.skimming:
                 note_bound(w, pending.condition, pending.taken)
             _run(w, pending.address, mode, purpose)
-        if w.pending_count == 0 and w.unresolved and sized:
+        if w.needs_values:
+            w.skimming = 0
+            _begin(w)
+        elif w.pending_count == 0 and w.unresolved and sized:
             _follow_labels(w)
-    return w.returns | w.overflow | (w.unresolved > 0)
+    return w.returns | w.overflow | (w.unresolved > 0) | w.guessed | w.exit_kinds

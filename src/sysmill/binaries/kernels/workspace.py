@@ -43,11 +43,13 @@ UNKNOWN_CALLEE, NO_CALLEE, NO_CALL, THE_CALLER = -1, -2, -3, -4
 """A step's callee, unless it is a function or an import. `NO_CALL` marks a call that only reads
 the program counter, and `THE_CALLER` a jump that is a return."""
 
-CALLED, JUMPED_TO, BRANCHED_TO, PASSED_THROUGH = range(4)
-"""How control leaves a function for an address. It passes through a stub."""
-
-GUESSED, GUESSED_RELATIVE = 1, 2
+# What a walk finds is a sum of these.
+CAN_RETURN = 1
+GUESSED, GUESSED_RELATIVE = 2, 4
 """A table's length was a guess; and its entries are offsets, so another function's may fit too."""
+ANY_GUESS = GUESSED | GUESSED_RELATIVE
+CALLED, JUMPED_TO, BRANCHED_TO, PASSED_THROUGH = 8, 16, 32, 64
+"""How control leaves a function for an address among its `exits`. It passes through a stub."""
 
 PROVE, EXPLORE, SURVEY = range(3)
 """A walk stops at the first sure return; covers the function; or looks for tables, and of one
@@ -96,18 +98,19 @@ _LAYOUT = [
     ("immediates", np.int64, 3),
     ("renaming", np.int64),
     # The walk through one function
-    *record("start end sized epoch step_count value_count trail_count edge_count").descr,
+    *record("start end sized step_count value_count trail_count edge_count").descr,
     *record("chain_length pending_count callee_count table_count exit_count").descr,
     *record("unresolved reach returns undecodable overflow guessed in_stub has_gotos").descr,
+    *record("exit_kinds skimming needs_values").descr,
     (
         "steps",
-        record("address template first leader last predicated callee renaming stack"),
+        record("address template first leader last predicated callee renaming stack slot"),
         MAX_INSTRUCTIONS,
     ),
     ("values", record("kind size a b state number key"), MAX_VALUES),
     ("cells", np.int64, BOUNDS_CELL + 1),
     ("trail", record("cell old"), 2 * MAX_VALUES),
-    ("visited", record("address epoch step"), 2 * MAX_INSTRUCTIONS),
+    ("visited", np.int32, 2 * MAX_INSTRUCTIONS),
     ("edges", record("step address kind head"), MAX_EDGES),
     ("pending", record("address trail condition taken"), MAX_EDGES),
     ("callees", np.int64, MAX_INSTRUCTIONS),

@@ -1,17 +1,16 @@
 """Templates: what an instruction does, lifted once for all values of its immediates.
 
-The decoder calls back here when it meets a new shape. The shape is lifted with conspicuous numbers
-in its immediates and at a conspicuous address, and the constants of the result that stem from
-those are turned into formulas. A template depends on nothing but its shape.
+A shape is lifted with conspicuous numbers in its immediates and at a conspicuous address, and the
+constants of the result that stem from those are turned into formulas. A template depends on
+nothing but its shape.
 """
 
-import ctypes
 import functools
 from typing import NamedTuple
 
 import pypcode
 
-from sysmill.binaries.kernels.workspace import MAX_OPERATIONS, MAX_TEMPLATES, Workspace
+from sysmill.binaries.kernels.workspace import MAX_OPERATIONS
 from sysmill.binaries.lifting import architectures as archs
 from sysmill.binaries.lifting import operations as op
 from sysmill.binaries.lifting.architectures import INSTRUCTION_SETS, Patterns
@@ -51,66 +50,22 @@ class Template(NamedTuple):
     delayed: bool = False
 
 
-class StoreFull(Exception):
-    """There is no room for another template."""
-
-
 @functools.cache
 def language_of(number: int) -> Language:
     return Language(INSTRUCTION_SETS[number])
 
 
-class TemplateStore:
-    """Fills a workspace's templates on demand. Template 0 is that of bytes that do not decode."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._templates, self._operations = workspace["templates"], workspace["operations"]
-        self._shape = workspace["shape"]
-        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64)(self._on_new_shape)
-        workspace["lift"] = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self._templates[0] = (0, 0, 0, 0, op.INVALID, -1, -1, 0, 0)
-        self._error: BaseException | None = None
-        self.count, self._operation_count = 1, 0
-
-    def clear(self) -> None:
-        self._workspace["template_slots"][:] = 0
-        self.count, self._operation_count = 1, 0
-
-    def check(self) -> None:
-        """Raise what went wrong in a callback, which a kernel cannot pass on."""
-        error, self._error = self._error, None
-        if error:
-            raise error
-
-    def _on_new_shape(self) -> int:
-        try:
-            return 0 if self._error else self._add()
-        except BaseException as error:
-            self._error = error
-            return 0
-
-    def _add(self) -> int:
-        low, high, *layout = self._shape.item()
-        number = high >> 56
-        instructions = INSTRUCTION_SETS[number]
-        shape = Shape(low, high, *layout)
-        probe = probe_of(instructions, shape)
-        template = make_template(number, probe)
-        # A field that is no register goes unnoticed while it shares a stand-in with one that is.
-        apart = with_distinct_registers(instructions, shape)
-        if apart != shape and make_template(number, probe_of(instructions, apart)).flow == op.UNFIT:
-            template = Template([], op.UNFIT)
-        operations, *control = template
-        first, end = self._operation_count, self._operation_count + len(operations)
-        if self.count == MAX_TEMPLATES or end > len(self._operations):
-            raise StoreFull
-        if operations:
-            self._operations[first:end] = operations
-        exchanges = _matches(probe.word, instructions.exchanges)
-        self._templates[self.count] = (low, high, first, len(operations), *control, exchanges)
-        self.count, self._operation_count = self.count + 1, end
-        return self.count - 1
+def template_of(shape: Shape) -> tuple[Template, bool]:
+    """Return a shape's template, and whether it switches between ARM and Thumb."""
+    number = shape.high >> 56
+    instructions = INSTRUCTION_SETS[number]
+    probe = probe_of(instructions, shape)
+    template = make_template(number, probe)
+    # A field that is no register goes unnoticed while it shares a stand-in with one that is.
+    apart = with_distinct_registers(instructions, shape)
+    if apart != shape and make_template(number, probe_of(instructions, apart)).flow == op.UNFIT:
+        template = Template([], op.UNFIT)
+    return template, _matches(probe.word, instructions.exchanges)
 
 
 def _matches(word: int, patterns: Patterns) -> bool:

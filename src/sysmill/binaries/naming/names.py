@@ -1,14 +1,11 @@
 """What a function is called, and which functions must share a split."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import pycxxfilt
 
-from sysmill.binaries import rust
-from sysmill.binaries.formats.image import Symbol
+from sysmill.binaries.naming import cxx, go, rust
 
 _RUNTIME = re.compile(
     r"_start|__start|_init|_fini|frame_dummy|call_weak_fn|(de)?register_tm_clones|load_gp|hlt"
@@ -33,23 +30,7 @@ _COLD = re.compile(r"\.cold(\.\d+)?$")
 _CLONE = re.compile(
     r"\.(?:isra|constprop|lto_priv|llvm|localalias|__uniq)(?:\.\d+)?|(?<=\.part)\.\d+"
 )
-_LONG = re.compile(r"\b(?:long long|long(?! double)|__int64)\b")
-_LONG_LITERAL = re.compile(r"(?<=\d)(u?)l{1,2}\b")
 _GROUP_END = re.compile(r"[.@#]")
-_PARTS = re.compile(
-    r"\(anonymous namespace\)|\boperator(?:\(\)|\[\]| (?:new|delete)(?:\[\])?|<=>|>>=?|->\*?"
-    r"|<<=?(?=[(<\[])(?!\(anonymous)"  # `operator<<int>` is a template of `operator<`
-    r"|[<>]=?| )|\[abi:\w+\]|->|[<>() ]|(?:(?!\boperator\b|\[abi:|->)[^<>() ])+|."
-)
-_NOISE = re.compile(
-    r"^(?:non-virtual|virtual|covariant return) thunk to "
-    r"|(?<=\))(?: const| volatile| &&?| noexcept)+"
-)
-
-
-class Identity(NamedTuple):
-    name: str
-    group: str
 
 
 def is_runtime(symbol: str, windows: bool) -> bool:
@@ -61,28 +42,30 @@ def is_runtime(symbol: str, windows: bool) -> bool:
 
 def is_stub(symbol: str) -> bool:
     """Whether a symbol names a linker's stub, which calls are followed through."""
-    return bool(_STUB.search(symbol))
+    return ("." in symbol or symbol.startswith("__")) and bool(_STUB.search(symbol))
 
 
 def is_fragment(symbol: str) -> bool:
     return ".cold" in symbol and bool(_COLD.search(symbol))
 
 
-def identities(symbols: Iterable[Symbol], prefix: str = "") -> list[Identity]:
-    """Name the functions of one binary, which come by address. The nameless get empty strings."""
-    seen: Counter[str] = Counter()
-    result = []
-    for symbol in symbols:
+def identities(
+    symbols: Sequence[str], sources: Sequence[str], prefix: str = ""
+) -> tuple[list[str], list[str]]:
+    """Return the names and groups of one binary's symbols, which come by address."""
+    seen: dict[str, int] = {}
+    names, groups, has_go = [], [], go.is_program(symbols, prefix)
+    for symbol, source in zip(symbols, sources, strict=True):
         # A `__fastcall` function has `@` in place of the prefix.
-        bare = symbol.name[1:] if prefix and symbol.name.startswith((prefix, "@")) else ""
-        name, group = identity(bare or symbol.name)
-        if name:
-            if symbol.source and not rust.is_symbol(bare or symbol.name):
-                name = f"{name}@{symbol.source}"
-            seen[name] += 1
-            name = f"{name}#{seen[name]}" if seen[name] > 1 else name
-        result.append(Identity(name, group))
-    return result
+        if prefix and symbol.startswith((prefix, "@")):
+            symbol = symbol[1:] or symbol
+        name, group = identity(symbol)
+        if source and not rust.is_symbol(symbol):
+            name = f"{name}@{source}"
+        seen[name] = count = seen.get(name, 0) + 1
+        names.append(f"{name}#{count}" if count > 1 else name)
+        groups.append(go.group_of(symbol) if has_go and go.is_symbol(symbol) else group)
+    return names, groups
 
 
 def identity(symbol: str) -> tuple[str, str]:
@@ -96,17 +79,19 @@ def identity(symbol: str) -> tuple[str, str]:
     if symbol.isidentifier() and not symbol.startswith(("_Z", "_R")):
         return symbol, symbol
     name = symbol if symbol.startswith("?") else symbol[:1] + symbol[1:].partition("@")[0]
-    name = _CLONE.sub("", name) or name
+    if "." in name:
+        name = _CLONE.sub("", name) or name
     is_rust = rust.is_symbol(name)
     # Rust's older symbols hold dots of their own, before the `E` that closes them.
     dot = name.find(".", name.rfind("E") if is_rust and name.startswith("_Z") else 0)
     mangled, suffix = (name[:dot], name[dot:]) if dot > 0 else (name, "")
+    mangled, clone = cxx.original(mangled)
     if name.startswith(("_Z", "_R", "?")) and (text := _demangle(mangled)):
         if is_rust:
             text = rust.readable(text)
             return text + suffix, rust.group_of(text) or text
-        text = _LONG_LITERAL.sub(r"\1", _LONG.sub("int", text))
-        return text + suffix, _without_types(text) or text
+        text = cxx.readable(text)
+        return clone + text + suffix, cxx.group_of(text) or text
     return name, name[:1] + _GROUP_END.split(name[1:], maxsplit=1)[0]
 
 
@@ -115,20 +100,3 @@ def _demangle(mangled: str) -> str | None:
         return pycxxfilt.demangle(mangled)
     except ValueError:
         return None
-
-
-def _without_types(text: str) -> str:
-    """Drop the return type, the template arguments and the parameters of a demangled name."""
-    words, depth = [""], 0
-    for part in _PARTS.findall(_NOISE.sub("", text)):
-        if part in ("<", "("):
-            depth += 1
-        elif part in (">", ")"):
-            depth = max(depth - 1, 0)
-        elif depth or part.startswith("[abi:"):
-            continue
-        elif part == " " and "operator " not in words[-1]:
-            words.append("")
-        else:
-            words[-1] += part
-    return next((word for word in reversed(words) if word), "")
