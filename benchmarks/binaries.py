@@ -1,25 +1,22 @@
-"""Functions a second from binaries, against smda.
+"""Graphs from the binaries of this machine, against smda.
 
-    python -m benchmarks.binaries [FOLDER]
+The subjects take their inputs from /usr/lib, in name order: 30 MB and 300 MB of different libraries
+of 50 kB to 4 MB; 3,000 copies of the smaller ones; and the library with the most code under 40 MB.
+For that one, smda's time is scaled from the others. smda has no data-flow graphs, so those too
+stand beside its control-flow graphs.
 
-The inputs are the x86 and ARM programs and libraries of 50 kB to 4 MB in FOLDER (by default
-/usr/bin), up to 400 MB of them in name order. No two are alike, so nothing is gained by having seen
-an input before. Every function counts, whatever its size.
+The other rows count every function of /usr/bin's programs of 50 kB to 4 MB, whatever its size.
 
-- Builds are whole commands on two workers, with start-up and with compiled kernels. smda (`pip
-  install smda`) runs on two processes over every n-th input, 1.5 MB in all, after a warm-up.
-- A first file is one conversion in a process that has lifted no instruction yet, against smda on
-  the same file.
-- The demo's binaries, converted again and again in one process, give the rate of each graph kind
-  once every instruction has a template.
+- Builds are whole commands with compiled kernels. The first starts without saved templates. The
+  others have the templates of the 30 MB of libraries, and have seen none of the programs.
+- A first file is one conversion in a new process, after imports, against smda on the same file.
 """
 
-import argparse
 import hashlib
-import importlib.util
+import itertools
 import json
-import logging
-import tempfile
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -28,91 +25,116 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import WORKERS, Row, build_table, rate, report
-from sysmill.core.source import PACKAGE
+from benchmarks import binaries_peers as peers
+from benchmarks.harness import Row, Subject, Timing, build_table
+from sysmill.core.source import cache_folder
 
-DEMO = PACKAGE / "demo" / "inputs" / "bin"
+LIBRARIES, PROGRAMS = Path("/usr/lib"), Path("/usr/bin")
 EVERY_FUNCTION = {"min_nodes": 1, "max_nodes": 10**6, "dedup": False}
-SMDA_MACHINES = (3, 62, 40, 183)
+MACHINES = (3, 62, 40, 183)
+"""x86 and ARM, which smda reads too."""
 UNIT = "functions/s"
 
 
-def choose_inputs(folder: Path, most_bytes: float = 400e6) -> list[Path]:
-    chosen, total = {}, 0
+def linked_files(folder: Path, least: float, most: float, total: float = 1e12) -> list[Path]:
+    """Return different programs and libraries between two sizes, up to so many bytes in all."""
+    chosen: dict[bytes, Path] = {}
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and not path.is_symlink() and 50e3 < path.stat().st_size < 4e6:
-            content = path.read_bytes()
-            if content[:4] == b"\x7fELF" and content[16] in (2, 3) and content[18] in SMDA_MACHINES:
-                chosen.setdefault(hashlib.sha256(content).digest(), path)
-                if (total := total + len(content)) > most_bytes:
-                    break
+        if path.is_symlink() or not path.is_file() or not least < path.stat().st_size < most:
+            continue
+        with path.open("rb") as file:
+            head = file.read(1 << 16)
+        is_linked = head[:4] == b"\x7fELF" and head[16] in (2, 3) and head[18] in MACHINES
+        if is_linked and path.suffix != ".debug" and peers.code_bytes(path) > 500:
+            chosen.setdefault(hashlib.sha256(head).digest(), path)
+            if (total := total - path.stat().st_size) < 0:
+                break
     return list(chosen.values())
 
 
-def with_smda(path: Path) -> int:
-    from smda.Disassembler import Disassembler
+def inputs_of(shape: str) -> list[Path]:
+    if shape == "many small files":
+        return list(itertools.islice(itertools.cycle(linked_files(LIBRARIES, 0, 50e3)), 3000))
+    if shape == "one huge file":
+        return [max(linked_files(LIBRARIES, 4e6, 40e6), key=peers.code_bytes)]
+    if shape == "tiny":
+        return linked_files(LIBRARIES, 50e3, 100e3)[:3]
+    return linked_files(LIBRARIES, 50e3, 4e6, 30e6 if shape == "usual" else 300e6)
 
-    logging.disable()
-    return len(list(Disassembler().disassembleUnmappedBuffer(path.read_bytes()).getFunctions()))
+
+def write_inputs(folder: Path, shape: str) -> None:
+    for number, path in enumerate(inputs_of(shape)):
+        shutil.copyfile(path, folder / f"{number}-{path.name}")
 
 
-def with_sysmill(path: Path, graph: str = "cfg") -> int:
+def smda(folder: Path) -> Timing | None:
+    inputs = sorted(folder.iterdir())
+    return peers.smda_seconds(inputs, inputs if len(inputs) > 1 else inputs_of("usual"))
+
+
+SUBJECTS = [
+    Subject("binary-graphs", "binary-graphs", write_inputs, smda),
+    Subject(
+        "binary-graphs of data flow",
+        "binary-graphs",
+        write_inputs,
+        smda,
+        options={"graph": "dataflow"},
+        shapes=("tiny", "usual", "one huge file"),
+    ),
+]
+
+
+def first_file_rates(path: Path) -> tuple[float, float | None]:
     from sysmill.binaries.kind import GraphOptions
-    from sysmill.binaries.rows import convert_binary
+    from sysmill.binaries.rows import convert_binary, warm_up
 
-    options = GraphOptions(graph=graph, **EVERY_FUNCTION)
-    converted = convert_binary(path.name, np.fromfile(path, np.uint8), options, lambda _: "train")
-    return sum(len(piece.parts["index"]) for piece in converted.pieces)
+    def with_sysmill(path: Path) -> int:
+        content, options = np.fromfile(path, np.uint8), GraphOptions(**EVERY_FUNCTION)
+        converted = convert_binary(path.name, content, options, lambda _: "train")
+        return sum(len(piece.parts["index"]) for piece in converted.pieces)
 
-
-def first_file_rates(path: Path, has_smda: bool) -> tuple[float, float | None]:
-    from sysmill.binaries.rows import warm_up
-
-    def timed(convert):
+    def timed(convert) -> float:
         start = time.perf_counter()
         return convert(path) / (time.perf_counter() - start)
 
     warm_up("cfg")
-    if has_smda:
-        with_smda(next(DEMO.glob("*x86_64*")))
-    return timed(with_sysmill), timed(with_smda) if has_smda else None
+    if peers.HAS_SMDA:
+        peers.with_smda(peers.WARM_UP[0])
+    return timed(with_sysmill), timed(peers.with_smda) if peers.HAS_SMDA else None
 
 
-def smda_rate(inputs: list[Path]) -> float:
-    small = [path for path in inputs if path.stat().st_size < 400e3]
-    sample = small[:: max(1, round(sum(path.stat().st_size for path in small) / 1.5e6))]
-    with ProcessPoolExecutor(WORKERS, get_context("spawn")) as pool:
-        list(pool.map(with_smda, list(DEMO.glob("*x86_64*"))))
-        start = time.perf_counter()
-        functions = sum(pool.map(with_smda, sorted(sample, key=lambda p: -p.stat().st_size)))
-        return functions / (time.perf_counter() - start)
+def rows(work: Path) -> Iterator[Row]:
+    programs = linked_files(PROGRAMS, 50e3, 4e6, 400e6)
+    first = min(programs, key=lambda path: abs(path.stat().st_size - 300e3))
+    theirs = peers.smda_rates(programs)[0] if peers.HAS_SMDA else None
+    build_table(work / "warm", "binary-graphs", peers.WARM_UP)
+    build_table(work / "warm", "binary-graphs", peers.WARM_UP, graph="dataflow")
+    cache, folders = work / "cache", (work / str(number) for number in itertools.count())
+    cache.mkdir()
+    (cache / "kernels").symlink_to(cache_folder().absolute() / "kernels")
+    os.environ["SYSMILL_CACHE"] = str(cache)  # each section has a process of its own
 
-
-def rows(work: Path, folder: Path = Path("/usr/bin")) -> Iterator[Row]:
-    inputs, has_smda = choose_inputs(folder), bool(importlib.util.find_spec("smda"))
-    peer, theirs = ("smda", smda_rate(inputs)) if has_smda else ("", None)
-    megabytes = sum(path.stat().st_size for path in inputs) / 1e6
-    for graph in ("cfg", "dataflow"):
-        build_table(work / f"warm-{graph}", "binary-graphs", [DEMO], graph=graph)
-        run = build_table(work / graph, "binary-graphs", inputs, graph=graph, **EVERY_FUNCTION)
+    def build(case: str, inputs: list[Path], theirs: float | None, graph: str = "cfg") -> Row:
+        run = build_table(next(folders), "binary-graphs", inputs, graph=graph, **EVERY_FUNCTION)
         ours = json.loads(run.stdout)["tables"]["table"]["rows"] / run.seconds
-        case = f"Build `{graph}` graphs of {len(inputs)} different binaries, {megabytes:.0f} MB"
-        yield Row(
-            case, UNIT, ours, *((peer, theirs) if graph == "cfg" else ("", None)), run.peak_mb
-        )
+        return Row(f"binary-graphs, {case}", UNIT, ours, "smda", theirs, run.peak_mb)
 
-    first = min(inputs, key=lambda path: abs(path.stat().st_size - 300e3))
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        ours, theirs = pool.submit(first_file_rates, first, has_smda).result()
-    yield Row("A process's first file, 0.3 MB", UNIT, ours, peer, theirs)
+    def first_file(case: str) -> Row:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            ours, theirs = pool.submit(first_file_rates, first).result()
+        return Row(f"binary-graphs, a first file of 0.3 MB, {case}", UNIT, ours, "smda", theirs)
 
+    many = f"{len(programs)} different programs"
+    yield first_file("no saved templates")
+    shutil.rmtree(cache / "templates")
+    yield build(f"{many}, no saved templates", programs, theirs)
+    shutil.rmtree(cache / "templates")
+    build_table(next(folders), "binary-graphs", inputs_of("usual"))
+    shutil.copytree(cache / "templates", work / "templates")
+    yield first_file("templates of other code")
     for graph in ("cfg", "dataflow"):
-        ours = rate(lambda graph=graph: sum(with_sysmill(path, graph) for path in DEMO.iterdir()))
-        yield Row(f"The demo's small libraries to `{graph}` graphs, one process", UNIT, ours)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("/usr/bin"))
-    with tempfile.TemporaryDirectory() as scratch:
-        report(rows(Path(scratch), parser.parse_args().folder))
+        shutil.copytree(work / "templates", cache / "templates", dirs_exist_ok=True)
+        yield build(f"{many}, templates of other code: `{graph}`", programs, theirs, graph)
+    largest = max(linked_files(LIBRARIES, 4e6, 200e6), key=peers.code_bytes)
+    yield build(f"{largest.name}, {largest.stat().st_size / 1e6:.0f} MB", [largest], None)
