@@ -66,13 +66,19 @@ def checked_ends(
     """Return source and destination hosts, ready for a kernel, and the number of hosts."""
     if ends.shape[1] != 2:
         raise BadInput("malformed", f"{name}: its shape is {ends.shape}, and must be (flows, 2).")
-    sources, destinations = np.ascontiguousarray(ends.T)  # comparing strided columns is slow
+    hosts = ends.reshape(-1)
+    largest = int(hosts.max()) if len(hosts) else 2
     if n_hosts is None:
-        n_hosts = int(destinations.max(initial=2 if len(ends) == 0 else 0)) + 1
+        n_hosts = largest + 1
     elif n_hosts < 3:
         raise _too_few(n_hosts)
-    on_path = (sources >= 0) & (sources < destinations) & (destinations < n_hosts)
-    require(on_path, ends, positions_in(name), f"hosts must satisfy 0 <= src < dst < {n_hosts}")
+    # Comparing strided columns is slow. So compare all neighbours, and keep every other answer.
+    rises = np.zeros(len(hosts), np.bool_)
+    np.less(hosts[:-1], hosts[1:], out=rises[:-1])
+    forwards = (rises.view("<u2") & 1).astype(np.bool_)
+    if not forwards.all() or hosts.min(initial=0) < 0 or largest >= n_hosts:
+        on_path = forwards & (ends[:, 0] >= 0) & (ends[:, 1] < n_hosts)
+        require(on_path, ends, positions_in(name), f"hosts must satisfy 0 <= src < dst < {n_hosts}")
     if n_hosts < 3:
         raise _too_few(n_hosts)
     if n_hosts > MAX_HOSTS:

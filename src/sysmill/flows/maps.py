@@ -21,6 +21,7 @@ from sysmill.flows.workload import Run, Workload
 _BUCKET_SHIFT, _SLOWDOWN_SHIFT, _FIRST_MAP_SHIFT, _MAP_MASK = 56, 24, 12, 0xFFF
 _BUCKET_FLOORS = np.arange(256, dtype=np.uint64) << _BUCKET_SHIFT
 _ONLY_MAP_0 = 1
+_BLOCK = 64
 _BACKGROUND, _SEEN = 254, 255  # in place of a flow's target bucket
 _FINE, _OUTSIDE, _REPEATED, _NEGATIVE, _NO_IDEAL = range(5)
 
@@ -83,7 +84,8 @@ class Mapper:
         slowdowns = np.full((n_maps, n_buckets * len(self._percentiles)), fill, np.float32)
         counts = np.zeros((n_maps, n_buckets), np.int64)
         threshold = min(self._options.bucket_threshold, len(keys) + 1)
-        _pick(keys, starts, self._percentiles, threshold, slowdowns.view(np.uint32), counts)
+        before, bits = np.empty(len(keys) // _BLOCK + 2, np.int64), slowdowns.view(np.uint32)
+        _pick(keys, starts, self._percentiles, threshold, before, bits, counts)
         return Maps(slowdowns, counts)
 
 
@@ -179,25 +181,39 @@ def _pick(
     starts: NDArray[np.int64],
     percentiles: NDArray[np.float64],
     threshold: int,
+    before: NDArray[np.int64],
     slowdown_bits: NDArray[np.uint32],
     counts: NDArray[np.int64],
 ) -> None:
-    """Fill in each bucket that has enough flows, from sorted keys and where buckets start."""
-    for number in range(len(counts)):
-        for bucket in range(len(starts) - 1):
-            at, end, count = starts[bucket], starts[bucket + 1], 0
-            for index in range(at, end):
-                count += _is_in(keys[np.uint64(index)], number)
+    """Fill in each bucket that has enough flows, from sorted keys and where buckets start.
+
+    `before` is room to note how many of a map's flows come before each block of a bucket.
+    """
+    for bucket in range(len(starts) - 1):
+        first, end = starts[bucket], starts[bucket + 1]
+        for number in range(len(counts)):
+            count = 0
+            for block in range((end - first) // _BLOCK + 1):
+                before[block], at = count, first + block * _BLOCK
+                if at + _BLOCK <= end:  # a fixed length vectorises with no remainder
+                    for step in range(_BLOCK):
+                        count += _is_in(keys[np.uint64(at + step)], number)
+                else:
+                    for index in range(at, end):
+                        count += _is_in(keys[index], number)
+                before[block + 1] = count
             if count < threshold:
                 continue
-            counts[number, bucket], before = count, 0
+            counts[number, bucket], block = count, 0
             for cell in range(len(percentiles)):
                 rank = _nearest_rank(count, percentiles[cell])
-                # The flow is at least this far on, and counting a whole stretch vectorises.
-                while before <= rank:
-                    stop = at + rank + 1 - before
-                    for index in range(at, stop):
-                        before += _is_in(keys[np.uint64(index)], number)
-                    at = stop
+                while before[block + 1] <= rank:
+                    block += 1
+                at, left = first + block * _BLOCK, rank + 1 - before[block]
+                if count == end - first:
+                    at, left = first + rank + 1, 0
+                while left:
+                    left -= _is_in(keys[np.uint64(at)], number)
+                    at += 1
                 bits = keys[at - 1] >> _SLOWDOWN_SHIFT
                 slowdown_bits[number, bucket * len(percentiles) + cell] = bits

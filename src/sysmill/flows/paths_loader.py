@@ -11,7 +11,7 @@ from sysmill.core.columns import Columns
 from sysmill.core.jit import kernel
 from sysmill.core.loader import Batch, Layout, Loader, StoredTable
 from sysmill.core.mapped import Rows, Spec
-from sysmill.core.memory import array_at, copy_bytes
+from sysmill.core.memory import aligned_empty, array_at, copy_bytes
 
 
 class Paths(Loader):
@@ -51,11 +51,12 @@ class Paths(Loader):
         counts, _ = self._workloads.find("counts", workloads)
         offsets = np.zeros(len(rows) + 1, np.int64)
         n_maps.cumsum(out=offsets[1:])
+        lines, width = offsets[-1], self._map_width
         arrays: Batch = {
-            "features": np.empty((offsets[-1], self._map_width + self._n_params), np.float32),
-            "feature_weights": np.empty((offsets[-1], self._map_width)),
-            "target": np.empty((len(rows), self._target_width), np.float32),
-            "target_weights": np.empty((len(rows), self._target_width), np.float32),
+            "features": aligned_empty(lines, width + self._n_params, np.float32),
+            "feature_weights": aligned_empty(lines, width, np.float64),
+            "target": aligned_empty(len(rows), self._target_width, np.float32),
+            "target_weights": aligned_empty(len(rows), self._target_width, np.float32),
         }
         params, targets, target_counts = (
             self._samples.find(name, rows)[0] for name in ("params", "target", "target_counts")

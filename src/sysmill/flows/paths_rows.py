@@ -65,7 +65,7 @@ def convert_workload(
         "counts": pa.ListArray.from_arrays(all_maps, _rows(maps.counts)),
     }
     parts = {
-        part: pa.table(per_workload if part == "workloads" else per_sample, schema)
+        part: _batch(per_workload if part == "workloads" else per_sample, schema)
         for part, schema in schemas.items()
     }
     counts = {
@@ -80,7 +80,7 @@ def path_samples(piece: Piece) -> Iterator[PathSample]:
     data, workload = piece.parts["data"], piece.parts["workloads"]
     shared = workload.select(["workload", "link_rate", "flowsim"]).to_pylist()[0]
     shared |= {name: _matrix(workload[name][0].values) for name in ("maps", "counts")}
-    arrays = {name: _matrix(data[name].chunk(0)) for name in ("params", "target", "target_counts")}
+    arrays = {name: _matrix(data[name]) for name in ("params", "target", "target_counts")}
     for row, line in enumerate(piece.parts["index"].drop_columns("split").to_pylist()):
         yield PathSample(**line, **shared, **{name: array[row] for name, array in arrays.items()})
 
@@ -100,8 +100,13 @@ def _model_params(settings: list[float], n_hosts: int) -> list[float]:
     return [*hosts, bdp_packets, *settings[1:4], pfc_off, *settings[4:]]
 
 
+def _batch(columns: dict[str, Any], schema: pa.Schema) -> pa.RecordBatch:
+    arrays = [pa.array(columns[field.name], field.type) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
 def _rows(rows: NDArray[Any]) -> pa.FixedSizeListArray:
-    return pa.FixedSizeListArray.from_arrays(rows.reshape(-1), rows.shape[1])
+    return pa.FixedSizeListArray.from_arrays(pa.array(rows.reshape(-1)), rows.shape[1])
 
 
 def _matrix(rows: pa.FixedSizeListArray) -> NDArray[Any]:
