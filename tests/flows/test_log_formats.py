@@ -1,5 +1,6 @@
 import gzip
 import random
+import re
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
@@ -278,3 +279,20 @@ def test_integers_of_any_length_between_any_blanks_are_read_as_python_reads_them
     columns = integer_lines.parse_integer_lines(content, integer_lines.CONWEAVE, ()).columns
     expected = [[int(word) for word in line.split()] for line in text.splitlines()]
     assert np.column_stack(list(columns.values())).tolist() == expected
+
+
+@pytest.mark.parametrize("place", [0, 7, 18, 29])
+def test_only_digits_count_as_digits(place):
+    lines = HPCC.replace("10000", "12345678901234").encode() * 300
+    for byte in range(256):
+        line = bytearray(lines.partition(b"\n")[0])
+        line[place] = byte
+        text = np.frombuffer(lines + line + b"\r\n\n", np.uint8)
+        words = [word.decode("latin-1") for word in re.split(rb"[ \t\r]+", line.strip(b" \t\r"))]
+        if re.fullmatch(r"([0-9a-fA-F]{8} ){2}[0-9]+( [0-9]+){5}", " ".join(words)):
+            found = integer_lines.parse_integer_lines(text, integer_lines.HPCC, ())
+            expected = [int(word, 16 if at < 2 else 10) for at, word in enumerate(words)]
+            assert [column[-1] for column in found.columns.values()] == expected
+        else:
+            with pytest.raises(BadInput, match=r"line 60[12]:"):
+                integer_lines.parse_integer_lines(text, integer_lines.HPCC, ())

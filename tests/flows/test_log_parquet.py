@@ -9,8 +9,8 @@ from sysmill.flows.logs import parquet
 
 
 @pytest.mark.parametrize("n_groups", [1, 2, 20])
-def test_row_groups_encoded_in_threads_make_the_file_that_pyarrow_writes(monkeypatch, n_groups):
-    monkeypatch.setattr(parquet, "GROUP_ROWS", 500)
+def test_row_groups_encoded_apart_make_the_file_that_pyarrow_writes(monkeypatch, n_groups):
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 600)
     rng = np.random.default_rng(n_groups)
     batches = [
         pa.record_batch(
@@ -24,10 +24,11 @@ def test_row_groups_encoded_in_threads_make_the_file_that_pyarrow_writes(monkeyp
     ]
     schema, settings = batches[0].schema, {"compression": "zstd", "use_dictionary": ["name"]}
     ours, theirs = io.BytesIO(), io.BytesIO()
-    writer = parquet.ThreadedParquet(schema, settings).writer(ours)
+    part = parquet.JoinedParquet(schema, settings)
+    writer = part.writer(ours)
     with pq.ParquetWriter(theirs, schema, store_schema=False, **settings) as oracle:
-        for batch in batches:
-            writer.write(batch)
+        for number, batch in enumerate(batches):
+            writer.write(part.encode([batch]) if number % 3 else batch)
             oracle.write_batch(batch)
     assert writer.close() == 500 * n_groups
     assert ours.getvalue() == theirs.getvalue()

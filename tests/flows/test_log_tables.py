@@ -10,12 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import sysmill
-from sysmill.flows.logs import spool
+from sysmill.flows.logs import parquet, spool
+from sysmill.flows.logs.kind import FlowLogs
+from sysmill.flows.options import LogOptions
+from sysmill.store.listing import Listing
 from sysmill.transforms.flows import ParseFlowLogs
 from tests import support
 
 DATA = Path(__file__).parent / "data"
-N_LARGE = 250_000  # several blocks
+N_LARGE = 270_000  # several blocks, and more than a row group
 
 
 @pytest.fixture(scope="module")
@@ -80,13 +83,16 @@ def test_buckets_count_finished_flows_and_are_empty_without_values(root):
 
 
 def test_a_log_too_large_for_memory_gives_the_same_rows(root, monkeypatch):
-    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 1000)
-    flows = support.convert("flow-logs", root / "large.txt")
+    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 1_500_000)
+    monkeypatch.setattr(parquet, "GROUP_ROWS", 30_000)
+    kind = FlowLogs(LogOptions())
+    [item] = Listing([str(root / "large.txt")], "/", True).inputs(kind)
+    converted = kind.convert(item, support.PlainJob())
     data = part(root, "large", "data").drop_columns("input")
-    assert [flow[2:] for flow in flows] == list(zip(*data.to_pydict().values(), strict=True))
-    scratch = spool.scratch_floats(10**6)
-    scratch[:] = 1
-    assert scratch.sum() == 10**6 and not scratch.flags.owndata
+    flows = [flow[2:] for flow in kind.records(converted)]
+    assert flows == list(zip(*data.to_pydict().values(), strict=True))
+    found, built = converted.pieces[0].parts["slowdowns"], part(root, "large", "slowdowns")
+    assert found.drop_columns("input").to_pylist() == built.drop_columns("input").to_pylist()
 
 
 def test_rows_have_none_and_batches_nan_or_minus_one_for_what_a_log_does_not_say(root):

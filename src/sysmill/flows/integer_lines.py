@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes
 from sysmill.core.jit import kernel, subkernel
+from sysmill.core.memory import copy_bytes
+from sysmill.flows.words import decimal, hexadecimal, ones, places_of, word_at
 
 CONWEAVE = ("src", "dst", "sport", "dport", "size", "start", "fct", "ideal")
 HPCC = ("sip", "dip", *CONWEAVE[2:])
@@ -18,8 +20,8 @@ HPCC_WITH_ID = ("id", *HPCC)
 _HEXADECIMAL = ("sip", "dip")
 
 _NEWLINE, _RETURN, _SPACE, _TAB = b"\n\r \t"
-_HEX_DIGITS = np.full(256, 16, np.uint8)
-_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_WINDOW_BYTES = 16 << 10  # and so the longest line
+_MARGIN, _MAX_DIGITS = 64, 18
 
 
 class IntegerLines(NamedTuple):
@@ -48,21 +50,25 @@ def parse_integer_lines(
             "cut. The simulator was probably stopped. Run it again, or end or delete the line.",
         )
     kept = [field for field in fields if field not in unused]
-    slots = np.array([kept.index(field) if field in kept else -1 for field in fields])
-    # A line that parses has two bytes or more for each field, and the next may fail halfway.
-    table = np.empty((len(kept) + 1, min(n_lines, len(text) // (2 * len(fields)) + 1)), np.int64)
+    slots = np.array([kept.index(field) if field in kept else len(kept) for field in fields])
+    # A line of enough words has two bytes or more for each, and a blank one may follow the last.
+    table = np.empty((len(kept) + 2, min(n_lines, len(text) // (2 * len(fields))) + 1), np.int64)
     is_hex = np.array([field in _HEXADECIMAL for field in fields])
-    rows, stop, line = _parse(text, is_hex, slots, first_line, table)
-    if stop < len(text):
-        found = text[stop : stop + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
+    window = np.empty(_WINDOW_BYTES + 2 * _MARGIN, np.uint8)
+    bounds = np.empty(len(window), np.int32)
+    work = np.empty((2, _WINDOW_BYTES // (2 * len(fields))), np.int64)
+    rows, line = _parse(text, is_hex, slots, first_line, table, window, bounds, work)
+    if line:
+        start = np.append(0, np.flatnonzero(text == _NEWLINE) + 1)[line - first_line]
+        found = text[start : start + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
         raise _bad_line(f"{prefix}line {line}", found.strip(), fields)
-    return IntegerLines(dict(zip(kept, table[:-1, :rows], strict=True)), table[-1, :rows])
+    return IntegerLines(dict(zip(kept, table[:-2, :rows], strict=True)), table[-1, :rows])
 
 
 def _bad_line(place: str, line: str, fields: tuple[str, ...]) -> BadInput:
-    words = line.split()
-    for field, word in zip(fields, words, strict=False):
-        if len(words) == len(fields) and re.fullmatch(r"-[0-9]+|[-+]?(nan|inf)", word):
+    found = line.split()
+    for field, word in zip(fields, found, strict=False):
+        if len(found) == len(fields) and re.fullmatch(r"-[0-9]+|[-+]?(nan|inf)", word):
             return BadInput("bad-value", f"{place}: {field} must be 0 or more, but found {word}.")
     expected = f"the {len(fields)} integers `{' '.join(fields)}`"
     return BadInput("malformed", f"{place}: expected {expected}, but found {line!r}.")
@@ -81,14 +87,72 @@ def count_bytes(text: Bytes, byte: int) -> int:
 
 
 @subkernel
-def _decimal(word: np.uint64, length: np.uint64) -> int:
-    """Return the number that the first 1 to 8 bytes of `word` spell, or -1."""
-    digits = (word ^ np.uint64(0x3030303030303030)) << np.uint64(64) - length * np.uint64(8)
-    if (digits + np.uint64(0x0606060606060606) | digits) & np.uint64(0xF0F0F0F0F0F0F0F0):
-        return -1
-    pairs = digits * np.uint64(10 << 8 | 1) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
-    fours = pairs * np.uint64(100 << 16 | 1) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
-    return int(np.int64(fours * np.uint64(10_000 << 32 | 1) >> np.uint64(32)))
+def _cut_into_words(
+    address: int,
+    size: int,
+    n_fields: int,
+    line: int,
+    bounds: NDArray[np.int32],
+    numbers: NDArray[np.int64],
+) -> tuple[int, int, bool]:
+    """Note where each word starts and ends, and the number of each line that has words.
+
+    Return how many lines have, the number of the next, and whether that has too few or too many.
+    """
+    one, blank_before, count, rows = np.uint64(1), np.uint64(1), 0, 0
+    for first in range(0, size, 64):
+        at, inside = address + first, ~np.uint64(0) >> np.uint64(max(first + 64 - size, 0))
+        newlines = places_of(_NEWLINE, at) & inside
+        blanks = newlines | places_of(_SPACE, at) | places_of(_TAB, at) | places_of(_RETURN, at)
+        edges = (blanks ^ (blanks << one | blank_before)) & inside
+        blank_before = blanks >> np.uint64(63)
+        # Writing a few too many spares a branch that could not be predicted.
+        left = edges
+        for group in range(count, count + ones(edges), 24):
+            for index in range(24):
+                bounds[np.uint64(group + index)] = first + trailing_zeros(left)
+                left &= left - one
+        while newlines:
+            n_words = (count + ones(edges & (newlines ^ newlines - one))) // 2 - rows * n_fields
+            if n_words != n_fields and n_words != 0:
+                return rows, line, True
+            numbers[np.uint64(rows)] = line
+            rows, line, newlines = rows + (n_words > 0), line + 1, newlines & newlines - one
+        count += ones(edges)
+    return rows, line, False
+
+
+@subkernel
+def _read_column(
+    address: int,
+    bounds: NDArray[np.int32],
+    stride: int,
+    is_hex: bool,
+    rows: int,
+    column: NDArray[np.int64],
+    work: NDArray[np.int64],
+) -> int:
+    """Read one word of each line. A bad one becomes negative, and then so does the result.
+
+    Each round takes eight more digits from the right. Fetching them first lets the rest vectorise.
+    """
+    taken, longest, scale, worst = 0, 1, 1, 0
+    while taken < min(longest, _MAX_DIGITS):
+        for row in range(rows):
+            end = bounds[np.uint64(row * stride + 1)]
+            work[0, np.uint64(row)] = word_at(address + end - taken - 8)
+            work[1, np.uint64(row)] = end - bounds[np.uint64(row * stride)]
+        for row in range(rows):
+            word, length = work[0, np.uint64(row)], work[1, np.uint64(row)]
+            if is_hex:
+                value = hexadecimal(word, length)
+            else:
+                more, known = decimal(word, length - taken), column[np.uint64(row)] if taken else 0
+                value = -1 if more | known | _MAX_DIGITS - length < 0 else known + more * scale
+            column[np.uint64(row)] = value
+            longest, worst = max(longest, length), worst | value
+        taken, scale = taken + 8, scale * 10**8
+    return worst
 
 
 @kernel
@@ -98,55 +162,34 @@ def _parse(
     slots: NDArray[np.int64],
     line: int,
     table: NDArray[np.int64],
-) -> tuple[int, int, int]:
-    """Return the rows filled, and the offset and number of the first line that did not parse.
+    window: NDArray[np.uint8],
+    bounds: NDArray[np.int32],
+    work: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Return the rows filled, and the number of the first line that did not parse, or 0.
 
-    Field `k` goes to `table[slots[k]]` unless that is -1, and line numbers to `table[-1]`. The
-    blanks of 64 bytes are found at once, so no field waits for the one before to be read. Offsets
-    are unsigned, which spares each access a test for counting from the end.
+    Field `k` goes to `table[slots[k]]`, and line numbers to `table[-1]`. The text is taken in
+    windows that stay in the cache, and those column by column, so that branches repeat.
     """
-    one, eight, end = np.uint64(1), np.uint64(8), np.uint64(len(text))
-    start, line_start, row, field = np.uint64(0), 0, 0, 0
-    for first in range(0, len(text), 64):
-        blanks = np.uint64(0)
-        for place in range(min(64, len(text) - first)):
-            blanks |= np.uint64(text[np.uint64(first + place)] <= _SPACE) << np.uint64(place)
-        while blanks:
-            stop = np.uint64(first) + np.uint64(trailing_zeros(blanks))
-            blanks &= blanks - one
-            if stop > start:
-                if field == len(slots):
-                    return row, line_start, line
-                value, length, at = 0, stop - start, start
-                if is_hex[np.uint64(field)]:
-                    seen = 0 if length == eight else 16
-                    for place in range(8 if length == eight else 0):
-                        digit = _HEX_DIGITS[text[start + np.uint64(place)]]
-                        value, seen = value << 4 | digit, seen | digit
-                    value = value if seen < 16 else -1
-                else:
-                    if start + eight <= end:  # a loop over a varying number of digits mispredicts
-                        word = np.uint64(0)
-                        for place in range(8):
-                            word |= np.uint64(text[at + np.uint64(place)]) << np.uint64(8 * place)
-                        value = _decimal(word, min(length, eight))
-                        at += eight
-                    while at < stop and value >= 0:
-                        digit = _HEX_DIGITS[text[at]]
-                        value = value * 10 + digit if digit < 10 and length <= 18 else -1
-                        at += one
-                if value < 0:
-                    return row, line_start, line
-                if slots[np.uint64(field)] >= 0:
-                    table[np.uint64(slots[np.uint64(field)]), np.uint64(row)] = value
-                field += 1
-            start = stop + one
-            if text[stop] == _SPACE or text[stop] == _TAB or text[stop] == _RETURN:
-                continue
-            if text[stop] != _NEWLINE or 0 < field < len(slots):
-                return row, line_start, line
-            if field:
-                table[-1, row] = line
-                row += 1
-            line_start, line, field = int(np.int64(start)), line + 1, 0
-    return row, len(text), line
+    address = int(np.int64(window.ctypes.data)) + _MARGIN
+    n_fields, start, done = len(slots), 0, 0
+    while start < len(text):
+        size = min(_WINDOW_BYTES, len(text) - start)
+        while size and text[start + size - 1] != _NEWLINE:
+            size -= 1
+        if size == 0:
+            return done, line
+        copy_bytes(address, np.int64(text.ctypes.data) + start, size)  # to read past its ends
+        numbers = table[-1, done:]
+        rows, line, is_bad = _cut_into_words(address, size, n_fields, line, bounds, numbers)
+        for field in range(n_fields):
+            column, own = table[slots[field], done:], bounds[2 * field :]
+            if _read_column(address, own, 2 * n_fields, is_hex[field], rows, column, work) < 0:
+                rows = 0
+                while column[rows] >= 0:
+                    rows += 1
+                line, is_bad = numbers[rows], True
+        if is_bad:
+            return done, line
+        start, done = start + size, done + rows
+    return done, 0

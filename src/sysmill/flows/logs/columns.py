@@ -6,7 +6,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sysmill.core.parts import ParquetPart, Part
-from sysmill.flows.logs.parquet import ThreadedParquet
+from sysmill.flows.logs.parquet import JoinedParquet
 
 INTEGERS = ("flow", "dport", "size")
 REALS = ("start_ns", "fct_ns", "ideal_ns", "slowdown")
@@ -41,10 +41,11 @@ _DATA_SETTINGS = {
     "compression": "zstd",
     "compression_level": -1,  # a fifth faster than the default, for a twentieth more bytes
 }
+DATA_PART = JoinedParquet(DATA, _DATA_SETTINGS)
 PARTS: dict[str, Part] = {
-    "data": ThreadedParquet(DATA, _DATA_SETTINGS),
+    "data": DATA_PART,
     "slowdowns": ParquetPart(SLOWDOWNS),
-    "index": ThreadedParquet(INDEX, {"write_statistics": False, "write_batch_size": 1 << 14}),
+    "index": JoinedParquet(INDEX, {"write_statistics": False, "write_batch_size": 1 << 14}),
 }
 
 

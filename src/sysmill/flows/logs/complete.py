@@ -23,7 +23,7 @@ _TYPES = list(zip(FLOWS.names, FLOWS.types, strict=True))
 
 
 def complete(chunk: Chunk, options: LogOptions) -> pa.RecordBatch:
-    """Return the columns `FLOWS`. Where the log has no ids, `flow` is left null."""
+    """Return the columns `FLOWS`. Where the log has no ids, `flow` counts from 0."""
     given, n_rows = chunk.columns, len(chunk.columns["size"])
     for name, (least, what) in _LEAST.items():
         if name in given:
@@ -37,6 +37,8 @@ def complete(chunk: Chunk, options: LogOptions) -> pa.RecordBatch:
         ratio = np.maximum(reals["fct_ns"] / reals["ideal_ns"], 1.0)
         reals["slowdown"] = _either(ratio, reals["slowdown"]) if "slowdown" in reals else ratio
     found = {name: given[name] for name in INTEGERS if name in given}
+    if "flow" not in given:
+        found["flow"] = pa.array(np.arange(n_rows))
     found |= {name: _names(given[name]) for name in ("src", "dst") if name in given}
     found |= {name: _without_nan(values) for name, values in reals.items()}
     arrays = [found[name] if name in found else pa.nulls(n_rows, kind) for name, kind in _TYPES]

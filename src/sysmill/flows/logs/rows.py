@@ -1,12 +1,12 @@
 """The rows that one log adds to a `flow-logs` table."""
 
-import contextlib
+import functools
 import itertools
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,12 @@ import pyarrow as pa
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Input, Job, path_of
 from sysmill.core.kind import Converted, Piece
-from sysmill.flows.logs import columns, threads, trace
+from sysmill.flows.logs import columns, parquet, threads, trace
 from sysmill.flows.logs.chunk import Chunk
-from sysmill.flows.logs.complete import complete, finished
+from sysmill.flows.logs.complete import complete
 from sysmill.flows.logs.formats import LogFile
 from sysmill.flows.logs.spool import Spool
-from sysmill.flows.logs.summary import summarise
+from sysmill.flows.logs.summary import BySize, Summary, by_size
 from sysmill.flows.options import Format, LogOptions
 from sysmill.flows.records import Flow
 
@@ -30,23 +30,12 @@ def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
     log = LogFile(file.location, job.read(file), job.max_bytes, options)
     if (log_format := _format_of(log, options, required=item.details["required"])) is None:
         return Converted([], {"skipped": 1})
-    batches, mark, counts = _read(log, log_format, options)
-    group = _group(path_of(item.name), options.group_by, mark)
-    split, pieces = job.split_of(group), []
-    zeros = pa.array(np.zeros(max(map(len, batches)), np.int32))
-    texts = [pa.array([text], pa.string()) for text in (item.name, group, split)]
-    for flows in batches:
-        same = [pa.DictionaryArray.from_arrays(zeros[: len(flows)], t, safe=False) for t in texts]
-        data = pa.RecordBatch.from_arrays([same[0], *flows.columns], schema=columns.DATA)
-        index = pa.RecordBatch.from_arrays(same, schema=columns.INDEX)
-        pieces.append({"data": data, "index": index})
-    pieces[0]["slowdowns"] = summarise(item.name, log_format, batches, options)
-    return Converted([Piece(split, parts) for parts in pieces], +counts)
+    return _convert(item.name, log, log_format, job.split_of, options)
 
 
 def flow_records(piece: Piece) -> Iterator[Flow]:
     """Return the rows of a piece as records."""
-    name, *others = piece.parts["data"].columns
+    name, *others = columns.DATA_PART.decode(piece.parts["data"]).columns
     rows = zip(*map(_python_values, [name, piece.parts["index"]["group"], *others]), strict=True)
     return map(tuple.__new__, itertools.repeat(Flow), rows)  # which skips a call in Python
 
@@ -54,8 +43,7 @@ def flow_records(piece: Piece) -> Iterator[Flow]:
 def load_kernels() -> None:
     """Convert a single flow, which loads what most logs need."""
     options, text = LogOptions(), np.frombuffer(b"0 1 0 0 1 0 1 1\n", np.uint8)
-    batches, *_ = _read(LogFile("", text, len(text), options), "conweave", options)
-    summarise("", "conweave", batches, options)
+    _convert("", LogFile("", text, len(text), options), "conweave", str, options)
 
 
 def _format_of(log: LogFile, options: LogOptions, required: bool) -> Format | None:
@@ -74,36 +62,98 @@ def _format_of(log: LogFile, options: LogOptions, required: bool) -> Format | No
     )
 
 
-def _read(
-    log: LogFile, log_format: Format, options: LogOptions
-) -> tuple[list[pa.RecordBatch], trace.Mark, Counter[str]]:
-    """Return the flows that are kept, the mark of their trace, and the counts for `status`."""
-    has_every_start = log_format == "flowmonitor" or (
-        log_format == "htsim" and options.default_start is None
-    )
-    mark_of = trace.first_flows if has_every_start else trace.surest_flow
-
-    def prepare(chunk: Chunk) -> tuple[Chunk, pa.RecordBatch, trace.Mark]:
-        flows = complete(chunk, options)
-        return chunk, flows, mark_of(flows)
-
-    mark, counts, n_flows = trace.NO_MARK, Counter[str](), 0
-    with contextlib.closing(Spool()) as spool:
-        for chunk, flows, own_mark in threads.in_order(prepare, log.chunks(log_format)):
-            if "flow" not in chunk.columns:
-                flows = flows.set_column(0, "flow", pa.array(np.arange(len(flows)) + n_flows))
-            n_flows, mark = n_flows + len(flows), min(mark, own_mark)
-            if len(kept := _on_ports(flows, chunk, options)):
-                spool.add(kept)
-            counts["flows_on_other_ports"] += len(flows) - len(kept)
-            counts["unfinished_flows"] += len(kept) - int(np.count_nonzero(finished(kept)))
-        batches = spool.batches()
-    if not batches:
+def _convert(
+    name: str, log: LogFile, log_format: Format, split_of: Callable[[str], str], options: LogOptions
+) -> Converted:
+    with Spool() as spool:
+        reading = _Reading(log_format, Summary(spool, options), options)
+        payloads = _payloads(name, reading.kept_flows(log), spool)
+        slowdowns = reading.summary.rows(name, log_format)
+    if not payloads:
+        n_flows = reading.n_flows
         cause = (
             f"none of its {n_flows} flows goes to one of `dports`" if n_flows else "it has no flows"
         )
         raise BadInput("empty", f"{cause}.")
-    return batches, mark, counts
+    group = _group(path_of(name), options.group_by, reading.mark)
+    labels = name, group, (split := split_of(group))
+
+    @functools.cache
+    def index(n_rows: int) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays(_repeated(labels, n_rows), schema=columns.INDEX)
+
+    pieces = [{"data": data, "index": index(n_rows)} for data, n_rows in payloads]
+    pieces[0]["slowdowns"] = slowdowns
+    return Converted([Piece(split, parts) for parts in pieces], +reading.counts)
+
+
+class _Prepared(NamedTuple):
+    n_flows: int
+    """Those of the whole chunk. Positions stand in for ids, and count from its start."""
+    has_ids: bool
+    mark: trace.Mark
+    kept: pa.RecordBatch
+    by_size: BySize
+
+
+class _Reading:
+    """One pass over a log, and what is noted on the way."""
+
+    def __init__(self, log_format: Format, summary: Summary, options: LogOptions) -> None:
+        self.summary, self.mark = summary, trace.NO_MARK
+        self.counts, self.n_flows = Counter[str](), 0
+        self._format, self._options = log_format, options
+
+    def kept_flows(self, log: LogFile) -> Iterator[pa.RecordBatch]:
+        for chunk in threads.in_order(self._prepare, log.chunks(self._format)):
+            kept = chunk.kept
+            if self.n_flows and not chunk.has_ids:
+                kept = kept.set_column(0, "flow", pa.array(kept["flow"].to_numpy() + self.n_flows))
+            self.n_flows, self.mark = self.n_flows + chunk.n_flows, min(self.mark, chunk.mark)
+            self.summary.add(chunk.by_size)
+            self.counts["flows_on_other_ports"] += chunk.n_flows - len(kept)
+            self.counts["unfinished_flows"] += len(kept) - int(chunk.by_size.counts.sum())
+            yield kept
+
+    def _prepare(self, chunk: Chunk) -> _Prepared:
+        options, flows = self._options, complete(chunk, self._options)
+        is_timed_htsim = self._format == "htsim" and options.default_start is None
+        has_every_start = is_timed_htsim or self._format == "flowmonitor"
+        mark = trace.first_flows(flows) if has_every_start else trace.surest_flow(flows)
+        kept = _on_ports(flows, chunk, options)
+        sized = by_size(kept, options.size_buckets)
+        return _Prepared(len(flows), "flow" in chunk.columns, mark, kept, sized)
+
+
+def _payloads(name: str, flows: Iterable[pa.RecordBatch], spool: Spool) -> list[tuple[Any, int]]:
+    """Return what the writer of `data` takes, each with its rows. Full row groups are encoded."""
+    left: list[pa.RecordBatch] = []
+
+    def full_groups() -> Iterator[list[pa.RecordBatch]]:
+        room = parquet.GROUP_ROWS
+        for batch in flows:
+            arrays = [*_repeated([name], len(batch)), *batch.columns]
+            rest = pa.RecordBatch.from_arrays(arrays, schema=columns.DATA)
+            while len(rest) >= room:
+                yield [*left, rest[:room]]
+                left[:], rest, room = [], rest[room:], parquet.GROUP_ROWS
+            left.extend([rest] if len(rest) else [])
+            room -= len(rest)
+
+    bounds = [0]
+    for group in threads.in_order(columns.DATA_PART.encode, full_groups()):
+        spool.append("data", group)
+        bounds.append(bounds[-1] + len(group))
+    encoded = pa.py_buffer(spool.take("data"))
+    groups = [(encoded[start:end], parquet.GROUP_ROWS) for start, end in itertools.pairwise(bounds)]
+    return groups + [(batch, len(batch)) for batch in left]
+
+
+def _repeated(texts: Iterable[str], n_rows: int) -> list[pa.Array]:
+    zeros = pa.array(np.zeros(n_rows, np.int32))
+    return [
+        pa.DictionaryArray.from_arrays(zeros, pa.array([t], pa.string()), safe=False) for t in texts
+    ]
 
 
 def _on_ports(flows: pa.RecordBatch, chunk: Chunk, options: LogOptions) -> pa.RecordBatch:

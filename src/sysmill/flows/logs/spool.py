@@ -1,55 +1,38 @@
-"""Room for a log's rows, which must all be read before the first can be written."""
+"""Room for what a log gives, which must all be read before any of it can be written."""
 
+import contextlib
 import mmap
 import tempfile
+from collections.abc import Hashable
 from typing import IO, Any
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
-IN_MEMORY_BYTES = 256 << 20
+IN_MEMORY_BYTES = 1 << 30
 
 
-class Spool:
-    """Keeps record batches in memory, and past `IN_MEMORY_BYTES` in a temporary file."""
+class Spool(contextlib.ExitStack):
+    """Named runs of bytes. They grow in memory, and past `IN_MEMORY_BYTES` in temporary files."""
 
     def __init__(self) -> None:
-        self._held: list[pa.RecordBatch] = []
+        super().__init__()
+        self._held: dict[Hashable, bytearray] = {}
+        self._files: dict[Hashable, IO[bytes]] = {}
         self._size = 0
-        self._file: IO[bytes] | None = None
-        self._writer: Any = None
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._size += batch.get_total_buffer_size()
-        if self._size <= IN_MEMORY_BYTES:
-            self._held.append(batch)
+    def append(self, name: Hashable, content: Any) -> None:
+        if not (content := memoryview(content)).nbytes:
             return
-        if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            self._writer = pa.ipc.new_stream(self._file, batch.schema)
-        self._writer.write_batch(batch)
+        if name not in self._files and self._size + content.nbytes > IN_MEMORY_BYTES:
+            self._files[name] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._size -= self._files[name].write(self._held.pop(name, b""))
+        if name in self._files:
+            self._files[name].write(content)
+        else:
+            self._held.setdefault(name, bytearray()).extend(content)
+            self._size += content.nbytes
 
-    def batches(self) -> list[pa.RecordBatch]:
-        """Return them all. Those in the file are mapped, and outlive the spool."""
-        if self._file is None:
-            return self._held
-        self._writer.close()
-        self._file.flush()
-        content = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return [*self._held, *pa.ipc.open_stream(pa.py_buffer(content))]
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-
-def scratch_floats(length: int) -> NDArray[np.float64]:
-    """Return an array to work in, which is a mapped temporary file if it is large."""
-    if 8 * length <= 3 * IN_MEMORY_BYTES:
-        return np.empty(length)
-    with tempfile.TemporaryFile() as file:
-        # Written, not just sized: a full disk must be an error here, and not a signal later.
-        file.writelines(bytes(1 << 20) for _ in range(0, 8 * length, 1 << 20))
-        file.flush()
-        return np.frombuffer(mmap.mmap(file.fileno(), 0), np.float64, length)
+    def take(self, name: Hashable) -> bytearray | mmap.mmap:
+        """Give up a run. It is writable, and outlives the spool."""
+        if name not in self._files:
+            return self._held.pop(name, bytearray())
+        self._files[name].flush()
+        return mmap.mmap(self._files[name].fileno(), 0)

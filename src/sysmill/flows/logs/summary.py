@@ -1,6 +1,7 @@
 """Percentiles of a log's slowdowns and completion times, by size."""
 
-from collections.abc import Sequence
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,37 +11,70 @@ from sysmill.core.jit import kernel
 from sysmill.flows.logs import threads
 from sysmill.flows.logs.columns import SLOWDOWNS, filled
 from sysmill.flows.logs.complete import finished
-from sysmill.flows.logs.spool import scratch_floats
+from sysmill.flows.logs.spool import Spool
 from sysmill.flows.npy import for_kernel
 from sysmill.flows.options import LogOptions
 from sysmill.flows.percentiles import nearest_rank, size_bucket
 
+_COLUMNS = ("slowdown", "fct_ns")
+_WORTH_THREADS = 100_000
 
-def summarise(
-    name: str, log_format: str, batches: Sequence[pa.RecordBatch], options: LogOptions
-) -> pa.RecordBatch:
-    """Return a log's rows of `slowdowns`. Only finished flows count."""
-    edges, percentiles = options.size_buckets, np.array(options.percentiles)
-    buckets = [size_bucket(filled(batch["size"], 0), edges) for batch in batches]
-    counts = np.zeros(len(edges) + 1, np.int64)
-    for batch, bucket in zip(batches, buckets, strict=True):
-        counts += np.bincount(bucket[finished(batch)], minlength=len(counts))
+
+class BySize(NamedTuple):
+    """Some finished flows: how many each size bucket has, and the values of each column there."""
+
+    counts: NDArray[np.int64]
+    values: dict[tuple[str, int], NDArray[np.float64]]
+
+
+def by_size(flows: pa.RecordBatch, edges: tuple[int, ...]) -> BySize:
+    """Sort a chunk into buckets. Any thread may do this."""
+    buckets, values = size_bucket(filled(flows["size"], 0), edges), {}
+    counts = np.bincount(buckets[finished(flows)], minlength=len(edges) + 1)
     starts = counts.cumsum() - counts
+    for column in _COLUMNS:
+        ends, grouped = starts.copy(), np.empty(len(flows))
+        _deal(for_kernel(filled(flows[column], np.nan), np.float64), buckets, ends, grouped)
+        for bucket, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            values[column, bucket] = grouped[start:end]
+    return BySize(counts, values)
 
-    def by_bucket(column: str) -> list[NDArray[np.float64]]:
-        ends, grouped = starts.copy(), scratch_floats(int(counts.sum()))
-        for batch, bucket in zip(batches, buckets, strict=True):
-            _deal(for_kernel(filled(batch[column], np.nan), np.float64), bucket, ends, grouped)
-        runs = [grouped[start:end] for start, end in zip(starts, ends, strict=True)]
-        for run in runs:
-            run.sort()
-        ranks = nearest_rank((ends - starts)[:, None], percentiles)
-        return [run[at] if len(run) else np.empty(0) for run, at in zip(runs, ranks, strict=True)]
 
-    each = threads.pool().map if len(batches) > 1 else map
-    labels = [[label] * len(counts) for label in (name, log_format)]
-    found = [*labels, [0, *edges], [*edges, None], counts, *each(by_bucket, ["slowdown", "fct_ns"])]
-    return pa.RecordBatch.from_arrays(list(map(pa.array, found, SLOWDOWNS.types)), schema=SLOWDOWNS)
+class Summary:
+    """Gathers the chunks of one log."""
+
+    def __init__(self, spool: Spool, options: LogOptions) -> None:
+        self._spool, self._edges, self._percentiles = (
+            spool,
+            options.size_buckets,
+            options.percentiles,
+        )
+        self._counts = np.zeros(len(self._edges) + 1, np.int64)
+
+    def add(self, chunk: BySize) -> None:
+        self._counts += chunk.counts
+        for name, values in chunk.values.items():
+            self._spool.append(name, values)
+
+    def rows(self, name: str, log_format: str) -> pa.RecordBatch:
+        """Return the log's rows of `slowdowns`."""
+        n_buckets = len(self._counts)
+        names = itertools.product(_COLUMNS, range(n_buckets))
+        runs = [np.frombuffer(self._spool.take(name), np.float64) for name in names]
+        each = threads.pool().map if self._counts.sum() > _WORTH_THREADS else map
+        list(each(np.ndarray.sort, runs))
+        ranks = nearest_rank(np.array([[len(run)] for run in runs]), np.array(self._percentiles))
+        picked = [run[at] if len(run) else run for run, at in zip(runs, ranks, strict=True)]
+        found = [
+            [name] * n_buckets,
+            [log_format] * n_buckets,
+            [0, *self._edges],
+            [*self._edges, None],
+        ]
+        found += [self._counts, picked[:n_buckets], picked[n_buckets:]]
+        return pa.RecordBatch.from_arrays(
+            list(map(pa.array, found, SLOWDOWNS.types)), schema=SLOWDOWNS
+        )
 
 
 @kernel
