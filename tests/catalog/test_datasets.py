@@ -142,8 +142,8 @@ def test_a_misspelt_weight_and_an_empty_catalog_are_errors(datasets):
 
 
 def test_a_folder_lists_its_files_before_its_subfolders_and_each_resolves(tmp_path):
-    names = [*TREE, "c/\udcff.bc"]
-    dataset = FilesDataset("d", make_files(tmp_path, *names, "a/README", ".bc", "...bc"), ".bc")
+    names, others = [*TREE, "c/.x.bc", "c/\udcff.bc"], ["a/README", ".bc", "...bc", "a/._x.bc"]
+    dataset = FilesDataset("d", make_files(tmp_path, *names, *others), ".bc")
     assert [benchmark.uri.path for benchmark in dataset] == [f"/{name[:-3]}" for name in names]
     found = [dataset[uri].contents for uri in dataset.benchmark_uris()]
     assert found == list(map(os.fsencode, names))
@@ -166,6 +166,14 @@ def test_links_are_followed_without_listing_a_folder_twice(tmp_path):
     for name, target in links.items():
         (root / name).symlink_to(target)
     assert list(contents_by_path(FilesDataset("d", root))) == ["/f", "/far/y", "/z/x"]
+
+
+def test_a_link_above_an_earlier_links_target_adds_only_what_is_new(tmp_path):
+    root = make_files(tmp_path, "root/.DS_Store", "far/x", "far/inner/y") / "root"
+    (root / "a").symlink_to("../far/inner")
+    (root / "b").symlink_to("../far")
+    (root / "c").symlink_to("../far/x/no")
+    assert list(contents_by_path(FilesDataset("d", root))) == ["/a/y", "/b/x"]
 
 
 def test_no_uri_leaves_its_dataset(tmp_path):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, TypedDict
 
 from sysmill.catalog.benchmark import Benchmark, NotFound
 from sysmill.catalog.standalone import SCHEMES
-from sysmill.catalog.uri import BenchmarkUri, encode
+from sysmill.catalog.uri import BenchmarkUri, encode, is_plain
 from sysmill.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -173,8 +173,11 @@ class ListedDataset(Dataset):
 
     def benchmark_uris(self) -> Iterator[str]:
         self.warn_if_deprecated()
-        for path in self._paths:
-            yield f"{self.name}/{encode(path)}"
+        # Looking through all paths at once is several times as fast as through each.
+        paths = self._paths if is_plain("".join(self._paths)) else map(encode, self._paths)
+        prefix = f"{self.name}/"
+        for path in paths:
+            yield prefix + path
 
     def benchmarks(self) -> Iterator[Benchmark]:
         self.warn_if_deprecated()

@@ -1,9 +1,11 @@
 """Datasets whose benchmarks are the files below a folder."""
 
+import errno
 import functools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Unpack
 
 from sysmill.catalog.benchmark import Benchmark
@@ -38,9 +40,14 @@ class TreeDataset(ListedDataset):
 
     def path_for(self, file: str) -> str | None:
         """Return the benchmark's path for a file's path below `root`, if it is a benchmark."""
-        path = file.removesuffix(self.suffix)
-        is_named = path.rpartition("/")[2] not in _UNNAMEABLE
-        return path if is_named and file.endswith(self.suffix) else None
+        folder, slash, name = file.rpartition("/")
+        return next(iter(self._paths_in(folder + slash, [name])), None)
+
+    def _paths_in(self, folder: str, names: list[str]) -> list[str]:
+        if suffix := self.suffix:
+            names = [stem for name in names if (stem := name.removesuffix(suffix)) != name]
+        # A name that is empty or starts with a dot sorts before "/". Others need no call.
+        return [folder + name for name in names if name > "/" or _names_a_program(name)]
 
     def benchmark_from_parsed_uri(self, uri: BenchmarkUri) -> Benchmark:
         if self.location_of(path := self.path_of(uri)):
@@ -53,8 +60,10 @@ class TreeDataset(ListedDataset):
         return Benchmark(uri, functools.partial(_read, f"{self.root}/{path}{self.suffix}"))
 
     def _list(self) -> list[str]:
-        files = _objects(self.root) if is_url(self.root) else _files(self.root)
-        return list(filter(None, map(self.path_for, files)))
+        paths = []
+        for folder, names in _objects(self.root) if is_url(self.root) else _files(self.root):
+            paths += self._paths_in(folder, names)
+        return paths
 
 
 class FilesDataset(TreeDataset):
@@ -88,41 +97,57 @@ def _read(location: str) -> bytes:
         return file.readall()
 
 
-def _files(root: str) -> Iterator[str]:
-    """Yield each folder's files and then its subfolders'. An unreadable one is an `OSError`."""
-    walked = [os.path.join(os.path.realpath(root), "")]
-    pending = [""]
+def _names_a_program(name: str) -> bool:
+    # macOS puts a file's attributes in `._NAME` when it packs it, or copies it to a foreign disk.
+    return name not in _UNNAMEABLE and name != ".DS_Store" and not name.startswith("._")
+
+
+def _files(root: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder with its files' names, then its subfolders."""
+    top = os.path.realpath(root)
+    # The root and the links' targets: whatever lies in one of them is listed only there.
+    trees, pending = {top}, [("", top)]
     while pending:
-        folder, files, folders = pending.pop(), [], []
-        with os.scandir(f"{root}/{folder}") as entries:
-            for entry in entries:
-                if entry.is_symlink() and not os.path.exists(entry):
+        folder, real = pending.pop()
+        names, subfolders = _children(real)
+        yield folder, names
+        kept = []
+        for name, is_link in subfolders:
+            target = os.path.realpath(f"{real}/{name}") if is_link else f"{real}/{name}"
+            if target in trees:
+                continue
+            if is_link:
+                is_listed = not trees.isdisjoint(map(str, PurePath(target).parents))
+                if is_listed or PurePath(top).is_relative_to(target):
                     continue
+                trees.add(target)
+            kept.append((f"{folder}{name}/", target))
+        pending += reversed(kept)
+
+
+def _children(folder: str) -> tuple[list[str], list[tuple[str, bool]]]:
+    """Return a folder's files, and its subfolders with whether each is a link, both in order."""
+    files, subfolders = [], []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            try:
                 if entry.is_file():
-                    files.append(folder + entry.name)
+                    files.append(entry.name)
                 elif entry.is_dir():
-                    folders.append(entry)
-        yield from sorted(files)
-        folders.sort(key=lambda entry: entry.name)
-        kept = [entry for entry in folders if not entry.is_symlink() or _is_new(entry.path, walked)]
-        pending += [f"{folder}{entry.name}/" for entry in reversed(kept)]
+                    subfolders.append((entry.name, entry.is_symlink()))
+            except OSError as error:
+                if error.errno not in (errno.ELOOP, errno.ENOTDIR):  # a link that leads nowhere
+                    raise
+    return sorted(files), sorted(subfolders)
 
 
-def _is_new(link: str, walked: list[str]) -> bool:
-    """Tell whether a link leads neither into nor above a tree that is walked, and note it."""
-    real = os.path.join(os.path.realpath(link), "")
-    if any(real.startswith(tree) for tree in walked) or walked[0].startswith(real):
-        return False
-    walked.append(real)
-    return True
-
-
-def _objects(root: str) -> list[str]:
-    def folder_then_name(path: str) -> tuple[list[str], str]:
-        *folders, name = path.split("/")
-        return folders, name
-
-    paths = sorted(open_storage(root).list(""), key=folder_then_name)
+def _objects(root: str) -> list[tuple[str, list[str]]]:
+    """Return the same for a prefix in a bucket."""
+    paths = open_storage(root).list("")
     # Consoles mark a folder with an empty object of the same name.
-    folders = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "/"}
-    return [path for path in paths if path not in folders]
+    marks = {path[:at] for path in paths for at, letter in enumerate(path) if letter == "/"}
+    folders: dict[str, list[str]] = {}
+    for path in sorted(paths.keys() - marks):
+        folder, slash, name = path.rpartition("/")
+        folders.setdefault(folder + slash, []).append(name)
+    return sorted(folders.items(), key=lambda entry: entry[0].split("/")[:-1])

@@ -9,12 +9,17 @@ from urllib.parse import parse_qs, quote, unquote, urlencode
 
 # Not `urlsplit`, which drops tabs and line ends, and takes a name with brackets for an address.
 _PARTS = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?([^/?#]*)([^?#]*)\??([^#]*)#?(.*)", re.S | re.A)
-_NEEDS_QUOTING = re.compile(r"[^\w./~-]", re.ASCII)
+_PLAIN = re.compile(r"[A-Za-z0-9_./~-]*")
+
+
+def is_plain(path: str) -> bool:
+    """Tell whether a URI spells a path as it is."""
+    return _PLAIN.fullmatch(path) is not None
 
 
 def encode(path: str) -> str:
     """Return a path as a URI spells it. A file name that is not UTF-8 keeps its bytes."""
-    return quote(path, errors="surrogateescape") if _NEEDS_QUOTING.search(path) else path
+    return path if is_plain(path) else quote(path, errors="surrogateescape")
 
 
 def decode(text: str) -> str:
