@@ -132,6 +132,13 @@ def test_zips_from_windows_and_macos_give_the_same_names(tmp_path):
         ArchiveDataset("d", tmp_path / "a.zip").install()
 
 
+def test_a_unix_zip_keeps_names_that_it_does_not_mark_as_utf8(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("caf??.c", "x")
+    path.write_bytes(path.read_bytes().replace(b"caf??", "café".encode()))
+    assert contents_by_path(ArchiveDataset("d", path)) == {"/café.c": b"x"}
+
+
 def test_an_archive_is_unpacked_once_however_many_race(tmp_path, own_cache):
     archive = pack(tmp_path)
     with ThreadPoolExecutor(8) as threads:

@@ -24,6 +24,7 @@ MAX_MEMBERS = 10_000_000
 _BLOCK_BYTES = 1 << 20
 _MAX_LINK_BYTES = 4096
 _ZIP_MAGIC, _ZSTANDARD_MAGIC = (b"PK\3\4", b"PK\5\6"), b"\x28\xb5\x2f\xfd"
+_ZIP_FROM_DOS, _ZIP_FROM_UNIX, _ZIP_UTF8_FLAG = 0, 3, 0x800
 _UNWRITABLE = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 _DAMAGE = (
     tarfile.TarError,
@@ -183,11 +184,20 @@ def _tar_members(archive: IO[bytes], magic: bytes) -> Iterator[_Member]:
                 raise tarfile.ReadError(f"data follows the end mark at byte {tar.offset}")
 
 
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    if info.create_system == _ZIP_FROM_DOS:
+        return info.filename.replace("\\", "/")  # as some Windows tools separate folders
+    if info.create_system == _ZIP_FROM_UNIX and not info.flag_bits & _ZIP_UTF8_FLAG:
+        # The name is the file system's own bytes, which `zipfile` has read as code page 437.
+        return os.fsdecode(info.orig_filename.encode("cp437"))
+    return info.filename
+
+
 def _zip_members(archive: IO[bytes]) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as opened:
         for info in opened.infolist():
-            # Some Windows tools separate folders with a backslash.
-            name = info.filename.replace("\\", "/") if info.create_system == 0 else info.filename
+            if (name := _zip_name(info)).startswith("__MACOSX/"):  # the Finder's file attributes
+                continue
             # Opened even for a folder, since that compares the name with its second copy.
             with opened.open(info) as content:
                 if name.endswith("/"):
@@ -195,5 +205,5 @@ def _zip_members(archive: IO[bytes]) -> Iterator[_Member]:
                 elif stat.S_ISLNK(info.external_attr >> 16):
                     target = os.fsdecode(content.read(_MAX_LINK_BYTES))
                     yield _Member(name, "symlink", target=target)
-                elif not name.startswith("__MACOSX/"):  # where the Finder puts files' attributes
+                else:
                     yield _Member(name, "file", info.file_size, content)
