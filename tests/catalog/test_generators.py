@@ -85,8 +85,22 @@ def test_saved_programs_are_generated_again_only_if_the_script_changes(tmp_path)
     dataset = GeneratorDataset("g", ["./generate", "{seed}"], cwd=tmp_path)
     before = (dataset.save([0, 1]) / "1").stat()
     assert (dataset.save([1, 2, 3], workers=2) / "1").stat() == before
-    assert (tmp_path / "runs").read_text().count("\n") == 4
+    assert (tmp_path / "runs").read_text().count("\n") == 5  # one is the comparison
     script.write_text("#!/bin/sh\necho new $1")
     assert (folder := dataset.save([1])).joinpath("1").read_text() == "new 1\n"
     dataset.uninstall()
     assert not folder.exists()
+
+
+def test_saved_programs_follow_a_file_that_the_command_does_not_name(tmp_path):
+    dataset = shell("cat template; echo {seed}", make_files(tmp_path, "template"))
+    dataset.save([0, 1, 2])
+    (tmp_path / "template").write_text("new ")
+    assert dataset.save([1]).joinpath("1").read_text() == "new 1\n"
+    assert dataset.save([1, 2]).joinpath("2").read_text() == "new 2\n"
+
+
+def test_programs_that_differ_in_every_run_stay_as_first_saved(tmp_path):
+    dataset = shell("echo run >> runs; cat runs", tmp_path)
+    first = dataset.save([0]).joinpath("0").read_text()
+    assert dataset.save([0]).joinpath("0").read_text() == first

@@ -176,7 +176,7 @@ def test_a_second_build_does_nothing_even_if_a_dataset_has_moved(built):
     built.write_text(built.read_text().replace('"folder" = "logs"', '"folder" = "moved"'))
     again = report(built)
     assert not again["changed"] and {t["reused"] for t in again["tables"].values()} == {3}
-    assert (built.parent / "runs").read_text() == "..."
+    assert (built.parent / "runs").read_text() == "...."  # three seeds, and one comparison
 
 
 def test_a_deprecated_input_is_a_warning_in_the_build_s_log(built):

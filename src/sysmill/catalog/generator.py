@@ -75,15 +75,26 @@ class GeneratorDataset(Dataset):
         """Return a folder of the cache that has a file for each seed, generating what it lacks.
 
         Another command, or a change to a file that one of its arguments names, gets another folder.
+        Any other change shows when one saved program is generated again, and empties the folder.
         """
         program = self.command[0]
         named = [shutil.which(program) or program, *self.command[1:]]
         files = filter(os.path.isfile, (os.path.join(self.cwd, part) for part in named))
         folder = self._cache() / key_of(self.command, [checksum_of(file) for file in files])
         present = set(os.listdir(folder)) if folder.is_dir() else set()
-        if missing := [seed for seed in seeds if str(seed) not in present]:
+        wanted = list(seeds)
+        saved = next((seed for seed in wanted if str(seed) in present), None)
+        if saved is not None and self._has_changed(saved, (folder / str(saved)).read_bytes()):
+            discard(folder)
+            present.clear()
+        if missing := [seed for seed in wanted if str(seed) not in present]:
             self._save_all(missing, folder, workers)
         return folder
+
+    def _has_changed(self, seed: int, saved: bytes) -> bool:
+        # Output that differs from one run to the next says nothing about the generator.
+        fresh = self._generate(seed)
+        return fresh != saved and fresh == self._generate(seed)
 
     def _save_all(self, seeds: list[int], folder: Path, workers: int) -> None:
         stop, pending = threading.Event(), iter(seeds[1:])
