@@ -94,11 +94,12 @@ class Corrector(lightning.LightningModule):
         return [optimizer], [decay]
 
 
-def require_default_maps(table):
+def require_default_maps(dataset, name):
+    table = dataset.table(name)
     widths = [spec.shape[1] for key, spec in table.specs().items() if key in ("features", "target")]
     if widths != [1019, 400] or len(table[0]["features"]) == 1:
         sys.exit(
-            f"{table} is no flow-paths table with context and the default buckets and "
+            f"{name!r} is no flow-paths table with context and the default buckets and "
             "percentiles. Build it so, or name another."
         )
 
@@ -118,7 +119,7 @@ def main():
     dataset = sysmill.open(args.dataset)
     scored_table = args.test_table or args.table
     for name in (args.table, scored_table):
-        require_default_maps(dataset.table(name))
+        require_default_maps(dataset, name)
     fold = args.fold and (args.fold, 5)
     data = DataModule(dataset, args.table, batch_size=8, fold=fold, seed=args.seed)
     model = Corrector()

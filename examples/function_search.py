@@ -82,10 +82,14 @@ def main():
     torch.set_num_threads(1)
 
     dataset = sysmill.open(args.dataset)
+    if dataset.kind(args.table) != "binary-graphs":
+        sys.exit(f"{args.table!r} is no binary-graphs table. Name another with --table.")
     train, val, test = (
         dataset.table(args.table, split=split, undirected=True)
         for split in ("train", "val", "test")
     )
+    # First, so that a pool which is too large for `test` is refused before the training.
+    baseline = search(pooled_features, test, args.opt, args.pool)
     model = Encoder(train.specs()["feat"].shape[1])
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     best_mrr, best = 0, model
@@ -102,8 +106,8 @@ def main():
             if mrr > best_mrr:
                 best_mrr, best = mrr, copy.deepcopy(model)
 
-    for name, embed in (("baseline", pooled_features), ("model", best)):
-        mrr, recall, queries = search(embed, test, args.opt, args.pool)
+    trained = search(best, test, args.opt, args.pool)
+    for name, (mrr, recall, queries) in (("baseline", baseline), ("model", trained)):
         print(f"{name:8}  test MRR {mrr:.3f}  recall@1 {recall:.3f}  ({queries} queries)")
 
 

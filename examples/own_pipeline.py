@@ -8,11 +8,14 @@ Writes `functions.csv` and `rejects.txt` into the second folder, and prints a me
 import argparse
 import csv
 import io
+import logging
+import sys
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from sysmill import SysmillError
 from sysmill.transforms.binaries import ExtractGraphs
 from sysmill.transforms.shards import AssignSplits
 
@@ -37,6 +40,8 @@ def main():
     def write(name, **options):
         return beam.io.WriteToText(f"{args.output}/{name}", shard_name_template="", **options)
 
+    # An error is raised here in the end, so Beam need not log it too.
+    logging.getLogger("apache_beam.runners.common").disabled = True
     # A pipeline that names no runner downloads Prism. This one runs here, in this process.
     with beam.Pipeline(runner=FnApiRunner(), options=PipelineOptions([])) as pipeline:
         graphs, rejects = pipeline | beam.Create([args.binaries]) | ExtractGraphs()
@@ -60,4 +65,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except SysmillError as error:
+        sys.exit(str(error))

@@ -17,7 +17,7 @@ from tests import support
 pytestmark = pytest.mark.xdist_group("examples")
 
 
-def run(example, *arguments):
+def run(example, *arguments, status=0):
     done = subprocess.run(
         [sys.executable, support.ROOT / "examples" / example, *map(str, arguments)],
         capture_output=True,
@@ -25,8 +25,8 @@ def run(example, *arguments):
         timeout=600,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
     )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return done.stderr if status else done.stdout
 
 
 def figures(printed):
@@ -95,3 +95,7 @@ def test_a_users_pipeline_gives_the_functions_of_a_build_and_lists_rejects(demo,
         assert mean == f"{np.mean(values):.2f}"
     [reject] = (tmp_path / "result" / "rejects.txt").read_text().splitlines()
     assert "cut.elf" in reject
+
+
+def test_a_users_pipeline_names_a_missing_input(tmp_path):
+    assert "matches no file" in run("own_pipeline.py", tmp_path / "none", tmp_path, status=1)
