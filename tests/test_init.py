@@ -140,6 +140,12 @@ def test_without_an_input_nothing_is_written_and_the_cause_is_named(tmp_path, fo
     assert not (tmp_path / "mill.toml").exists()
 
 
+def test_folders_of_their_own_are_named_in_place_of_as_many_exclusions():
+    wanted, unwanted = ({f"d/{run}/{sort}/m.log" for run in "ab"} for sort in ("x", "y"))
+    found = entries_for(wanted, unwanted, sorted(wanted | unwanted), ["d"], "/")
+    assert found == (["d/a/x", "d/b/x"], [])
+
+
 PART = st.sampled_from(["a", "b", "a.x", "b.x", "c.y.x", "[a]", "*", "d.x", "e.x", "f.x"])
 
 

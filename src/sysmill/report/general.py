@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sysmill.report.census import Census, among, joined
 from sysmill.report.views import Block, Finding, Grid
-from sysmill.report.words import counted, percent, some
+from sysmill.report.words import percent, some
 from sysmill.store.splits import SPLITS, split_order
 
 FEW_GROUPS = 5
@@ -45,12 +45,10 @@ def _thin_splits(census: Census) -> Iterator[Block]:
         remedy = "Add inputs of other packages, or change split_by."
     if empty := [split for split, count in groups.items() if not count]:
         subject = " and ".join(empty) + (" has" if len(empty) == 1 else " have")
-        whole = counted(sum(groups.values()), "group")
-        yield Finding(
-            "empty-split", f"{subject} no row, since the table's {whole} fell elsewhere. {remedy}"
-        )
-    if few := [f"{s} has {counted(n, 'group')}" for s, n in groups.items() if 0 < n < FEW_GROUPS]:
-        yield Finding("few-groups", f"{some(few)}, too few to rely on. {remedy}")
+        cause = f"No group falls there, of {sum(groups.values()):,} in all."
+        yield Finding("empty-split", f"{subject} no row. {cause} {remedy}")
+    if few := [f"{count} in {split}" for split, count in groups.items() if 0 < count < FEW_GROUPS]:
+        yield Finding("few-groups", f"Too few groups to rely on: {some(few)}. {remedy}")
 
 
 def _rejects(census: Census) -> Iterator[Block]:

@@ -46,7 +46,7 @@ def blocks(census: Census) -> Iterator[Block]:
         yield Finding(
             "empty-buckets",
             f"Target buckets that are empty in most runs: {some(sparse)}. A model learns little "
-            "about those sizes. Simulate more flows, or change target_buckets.",
+            "about those sizes. Simulate more flows, or change target_buckets or bucket_threshold.",
         )
     yield from _flows(census)
 

@@ -24,6 +24,26 @@ def entries_for(
     >>> entries_for({"d/a/x.log"}, {"d/a/make.log", "d/b/z.log"}, files, ["d"], "/")
     (['d/a'], ['d/a/make.log'])
     """
+    inputs = _common_folders(wanted, unwanted, files, folders)
+    exclude = _exclusions(wanted, unwanted, inputs, base)
+    # Folders that need no exclusion stay right when other sorts of input appear beside them.
+    mixed = {path for name in unwanted for path in _paths_to(name)}
+    clean = {next((p for p in _paths_to(name) if p not in mixed), name) for name in wanted}
+    if (
+        len(clean) <= len(exclude)
+        and clean.isdisjoint(wanted)
+        and all(
+            any(_holds(entry, path) for entry in inputs) and not _NOT_UTF8.search(path)
+            for path in clean
+        )
+    ):
+        return sorted(clean), []
+    return inputs, exclude
+
+
+def _common_folders(
+    wanted: Set[str], unwanted: Set[str], files: Sequence[str], folders: Sequence[str]
+) -> list[str]:
     shared = set()
     for folder in folders:
         if inside := [name for name in wanted if _holds(folder, name)]:
@@ -37,8 +57,10 @@ def entries_for(
                     break
                 common = above
             shared.add(common)
-    inputs = sorted(a for a in shared if not any(a != b and _holds(b, a) for b in shared))
+    return sorted(a for a in shared if not any(a != b and _holds(b, a) for b in shared))
 
+
+def _exclusions(wanted: Set[str], unwanted: Set[str], inputs: list[str], base: str) -> list[str]:
     needed = {path for name in wanted for path in _paths_to(name)}
     parts = {path.rpartition("/")[2] for path in needed}
     spared = {g for part in parts for g in _globs(part) + _globs(split_suffix(part)[0])}
@@ -55,7 +77,7 @@ def entries_for(
     exclude = set()
     for name, (exact, *globs) in options.items():
         exclude.add(next((g for g in globs if name in whole and uses[g] >= GLOB_FROM), exact))
-    return inputs, sorted({_NOT_UTF8.sub("?", pattern) for pattern in exclude})
+    return sorted({_NOT_UTF8.sub("?", pattern) for pattern in exclude})
 
 
 def _holds(folder: str, name: str) -> bool:

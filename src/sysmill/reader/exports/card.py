@@ -151,7 +151,7 @@ def _card(
     )
     specs = dataset.table(table).specs().items()
     shapes = [
-        (k, getattr(s.dtype, "__name__", s.dtype), [n or "n" for n in s.shape]) for k, s in specs
+        (k, getattr(s.dtype, "__name__", s.dtype), [n or "any" for n in s.shape]) for k, s in specs
     ]
     yield _grid(
         ["key of a batch", "type", "shape"], [(k, t, " x ".join(map(str, s))) for k, t, s in shapes]
