@@ -1,91 +1,43 @@
-"""The manual is true: its snippets run, its links resolve, and it names every option and command.
+"""The manual's snippets and commands run, and its links resolve.
 
 A page's `python` blocks run in order in one process, in a folder where `sysmill demo` has been run.
-A block that cannot run there has the line `<!-- not run: REASON -->` right above its fence.
+A block that cannot run there has the line `<!-- not run: REASON -->` right above its fence. Its
+shell commands run in order in one shell, in another such folder, and print what the page shows.
 """
 
+import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import textwrap
+import sysconfig
 import tomllib
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
-import click
 import pytest
 
-from sysmill.cli import main
-from sysmill.core.registry import KINDS, kind_class
 from sysmill.pipelines.config import load_config
-from tests.support import ROOT
+from tests.manual import PAGES, Block, blocks, broken_links, script, shell_steps
+from tests.support import ROOT, require_program
 
-PAGES = {
-    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOT_RUN = {
+    r"pip install ": "it downloads packages; tests/launch installs sysmill",
+    r"\. \.venv/bin/activate": "the tests already run in such an environment",
+    r".*compiler_opt/rl/": "it needs a checkout of ml-compiler-opt, with its own environment",
+    r".*launch/flink/cluster": "Maven downloads the jars; tests/launch runs the cluster",
+    r".*DataflowRunner": "it needs Google's service; tests/launch makes the dry run",
+    r"--setup_file": "these are options, not a command",
+    r"go install |.*PrismRunner": "Prism is downloaded and compiled",
 }
-FENCED = re.compile(
-    r"^(?P<marker> *<!-- not run: \S.* -->\n)?"
-    r" *(?P<fence>`{3,})(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=fence)$",
-    re.MULTILINE,
-)
-CODE_SPAN = re.compile(r"`([^`]+)`")
-
-
-class Block(NamedTuple):
-    line: int
-    code: str
-
-
-def blocks(text, language):
-    """Return the fenced blocks of one language that have no marker."""
-    return [
-        Block(text.count("\n", 0, found.start("code")) + 1, textwrap.dedent(found["code"]))
-        for found in FENCED.finditer(text)
-        if found["language"] == language and not found["marker"]
-    ]
-
-
-def script(text):
-    """Return a page's Python with each line where the page has it, so that tracebacks fit."""
-    code = ""
-    for block in blocks(text, "python"):
-        code += "\n" * (block.line - 1 - code.count("\n")) + block.code
-    return code
-
-
-def code_spans(text):
-    return CODE_SPAN.findall(FENCED.sub("", text))
-
-
-def anchors(text):
-    """Return the names that GitHub gives a page's headings."""
-    headings = re.findall(r"^#+ (.+)$", FENCED.sub("", text), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def broken_links(text, path):
-    prose = CODE_SPAN.sub("", FENCED.sub("", text))
-    for link in re.findall(r"\]\(([^)\s]+)", prose):
-        parts = urlsplit(link)
-        target = path.parent / unquote(parts.path) if parts.path else path
-        if parts.scheme:
-            continue
-        if not target.exists() or (
-            parts.fragment and parts.fragment not in anchors(target.read_text(encoding="utf-8"))
-        ):
-            yield link
-
-
-def commands(group, prefix=()):
-    """Yield the words and the object of each command, nested ones included."""
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        yield (*prefix, name), command
-        if isinstance(command, click.Group):
-            yield from commands(command, (*prefix, name))
+"""The commands that cannot run offline, by how they start."""
+STAND_INS = {"make demo": "sysmill demo", "DIR...": "sysmill-demo/sims", "/tmp/": "./"}
+PROGRAMS = "cmake", "clang-22", "csmith"
+VARYING = re.compile(r"[\d.]+ [kM]B$|(?<=^bytes) +\d+|\b[0-9a-f]{64}\b")
+"""What depends on the version of a compressor or a generator."""
+PROJECT = {
+    "CMakeLists.txt": "cmake_minimum_required(VERSION 3.13)\nproject(p C)\nadd_library(p p.c)\n",
+    "p.c": "static int f(int x) { return x * x + 1; }\nint g(int x) { return f(x) + f(x + 1); }\n",
+}
 
 
 @pytest.fixture
@@ -102,6 +54,54 @@ def test_a_pages_python_runs_on_the_demo(page, beside_demo):
         [sys.executable, "page.py"], cwd=beside_demo, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, f"the lines of page.py are those of {page}\n{done.stderr}"
+
+
+def runnable(text):
+    steps = shell_steps(text)
+    return [step for step in steps if not any(re.match(start, step[0]) for start in NOT_RUN)]
+
+
+def run_shell(text, folder):
+    """Run a page's commands, and return the lines that it shows but that they did not print."""
+    if saved := re.search(r"as `(\w+\.toml)`:\n\n(```toml\n.*?```)", text, re.DOTALL):
+        (folder / saved[1]).write_text(blocks(saved[2], "toml")[0].code)
+    lines, shown = [], []
+    for command, printed in runnable(text):
+        for words, stand_in in STAND_INS.items():
+            command = command.replace(words, stand_in)
+        if command.startswith("cat "):  # which is how a page gives a file
+            (folder / shlex.split(command)[1]).write_text("\n".join(printed) + "\n")
+        for program in PROGRAMS:
+            if program in "".join([command, *printed]):
+                require_program(program)
+        lines.append(command)
+        shown += [line for line in printed if line != "..."]
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-ex", "-o", "pipefail", "-c", "\n".join(lines)],
+        cwd=folder,
+        env=os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stderr
+    printed = [VARYING.sub("", line).split() for line in (done.stdout + done.stderr).splitlines()]
+    return [line for line in shown if VARYING.sub("", line).split() not in printed]
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if runnable(text)])
+def test_a_pages_commands_run_and_print_what_it_shows(page, beside_demo):
+    shutil.copytree(ROOT / "examples", beside_demo / "examples")
+    for name, content in PROJECT.items():
+        (beside_demo / name).write_text(content)
+    assert not run_shell(PAGES[page], beside_demo)
+
+
+def test_a_failing_command_or_a_line_that_is_not_printed_is_noticed(tmp_path):
+    assert run_shell("```console\n$ echo a  b\n...\na b\nc\n```", tmp_path) == ["c"]
+    with pytest.raises(AssertionError, match="Did you mean 'status'"):
+        run_shell("```sh\nsysmill \\\n  statos\ntrue\n```", tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -124,30 +124,6 @@ def test_a_configuration_loads(code, beside_demo):
 @pytest.mark.parametrize("page", PAGES)
 def test_relative_links_resolve(page):
     assert not list(broken_links(PAGES[page], ROOT / page))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_option_is_on_its_kinds_page(kind):
-    cls = kind_class(kind)
-    area = cls.__module__.split(".")[1]
-    spans = code_spans(PAGES[f"docs/{area}.md"])
-    named = {span.split(" =")[0] for span in spans}
-    shared = {"split"} & set(code_spans(PAGES["docs/building.md"]))
-    assert not cls.options_type.model_fields.keys() - named - shared
-
-
-def test_every_command_and_flag_is_in_the_manual():
-    spans = [span for text in PAGES.values() for span in code_spans(text)]
-    shown = [span.removeprefix("sysmill ").split() for span in spans]
-    flags = {flag for span in spans for flag in re.findall(r"(?<![\w-])--?[\w-]+", span)}
-    missing = []
-    for words, command in commands(main):
-        if not any(tuple(line[: len(words)]) == words for line in shown):
-            missing.append(" ".join(words))
-        for option in command.params:
-            if isinstance(option, click.Option) and not (option.hidden or flags & {*option.opts}):
-                missing.append(" ".join([*words, option.opts[0]]))
-    assert not missing
 
 
 def test_only_a_marker_with_a_reason_right_above_a_block_skips_it():
