@@ -69,7 +69,22 @@ def test_the_index_is_read_without_any_shard(tmp_path):
     assert len(table.index) == len(rows) and len(table.triplets(2))
 
 
-def test_a_changed_shard_is_never_read_out_of_bounds(tmp_path):
+@pytest.mark.parametrize("cache", ["cache", "file/cannot be made"])
+def test_a_changed_value_is_noticed_also_in_a_shard_that_was_whole_before(tmp_path, cache):
+    (row,) = write_dataset(tmp_path / "out", [graph(random.Random(1), "f")])
+    (shard,) = (tmp_path / "out/tables/functions/data").iterdir()
+    (tmp_path / "file").touch()
+    dataset = sysmill.open(tmp_path / "out", cache=tmp_path / cache)
+    assert dataset.table("functions")[0]["node_address"].tolist() == row["node_address"]
+    address = row["node_address"][0].to_bytes(8, "little")
+    shard.with_name("changed").write_bytes(shard.read_bytes().replace(address, bytes(8)))
+    shard.with_name("changed").replace(shard)
+    with pytest.raises(sysmill.Damaged, match=f"{shard.name}: its checksum"):
+        dataset.table("functions")[0]
+
+
+def test_a_changed_shard_is_never_read_out_of_bounds(tmp_path, monkeypatch):
+    monkeypatch.setattr("sysmill.reader.built.is_intact", lambda *_: True)  # as if listed so
     rng = random.Random(1)
     write_dataset(tmp_path, [graph(rng, f"f{n}") for n in range(6)])
     (shard,) = (tmp_path / "tables/functions/data").iterdir()

@@ -1,7 +1,8 @@
 """Files of the cache, which processes and versions of a dataset share.
 
 Beside a copy of a dataset's file lies its *seal*: its checksum, when that last held, and the copy's
-stamp at the time. The seal's own time of change is the copy's last use.
+stamp at the time. The seal's own time of change is the copy's last use. A dataset's own file may
+have a seal in the cache too.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ KEPT_S = 30 * DAY_S
 FREE_SHARE = 0.1
 """With less of the disk free, copies are kept for only a day after their last use."""
 
-_COPIES = ("shards", "columns")
+_EVICTED = ("shards", "columns", "seals")
 _EVICTION_INTERVAL_S = 60
 _next_eviction: dict[Path, float] = {}
 _ELSEWHERE = "Set SYSMILL_CACHE, or `cache` in `sysmill.open`, to a folder"
@@ -52,48 +53,58 @@ def checked_copy(path: Path, write: Callable[[Path], None], sha256: str | None =
 
     If the caller knows their `sha256`, `write` must check it.
     """
-    written = None
+    written, seal = None, _seal_of(path)
 
     def fill(draft: Path) -> None:
         nonlocal written
         _evict(path.parent.parent)
         write(draft)
         written = sha256 or _checksum(draft)
-        _seal(path, written, None)  # so that a process which finds the file can check it
+        _write_seal(seal, written, None)  # so that a process which finds the file can check it
 
     try:
-        cached_file(path, lambda copy: _holds(copy, sha256), fill)
+        cached_file(path, lambda copy: _holds(copy, seal, sha256), fill)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise Fault(f"the cache {path.parent} is full. {_ELSEWHERE} with more room.") from None
     if written:
-        _seal(path, written, _stamp(path))
+        _write_seal(seal, written, _stamp(path))
     return path
 
 
-def _holds(path: Path, sha256: str | None) -> bool:
-    """Whether a copy is as it was written. It is read only if its seal no longer vouches for it."""
+def is_intact(path: Path, sha256: str, cache: Path) -> bool:
+    """Whether a file outside the cache has this checksum. The answer is kept as for a copy."""
+    seal = cache / "seals" / f"{sha256}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.seal"
+    if not os.path.exists(seal):
+        with contextlib.suppress(OSError):
+            seal.parent.mkdir(parents=True, exist_ok=True)
+            _evict(cache)
+    return _holds(path, seal, sha256)
+
+
+def _holds(path: Path, seal: Path, sha256: str | None) -> bool:
+    """Whether a file is as it was written. It is read only if its seal no longer vouches for it."""
     try:
-        sealed, sealed_stamp, checked_at = json.loads(_seal_of(path).read_bytes())
+        sealed, sealed_stamp, checked_at = json.loads(seal.read_bytes())
         is_recent = time.time() - checked_at < TRUSTED_S
     except (OSError, ValueError, TypeError):
         sealed, sealed_stamp, is_recent = None, None, False
     with contextlib.suppress(FileNotFoundError):  # another process has evicted it
         if (stamp := _stamp(path)) == sealed_stamp and is_recent:
             with contextlib.suppress(OSError):
-                os.utime(_seal_of(path))
+                os.utime(seal)
             return True
         if (expected := sha256 or sealed) and _checksum(path) == expected:
-            _seal(path, expected, stamp)
+            _write_seal(seal, expected, stamp)
             return True
     return False
 
 
-def _seal(path: Path, sha256: str, stamp: list[int] | None) -> None:
+def _write_seal(seal: Path, sha256: str, stamp: list[int] | None) -> None:
     # A seal that is torn, or missing in a read-only cache, only costs another check.
     with contextlib.suppress(OSError):
-        _seal_of(path).write_text(json.dumps([sha256, stamp, int(time.time())]))
+        seal.write_text(json.dumps([sha256, stamp, int(time.time())]))
 
 
 def _seal_of(path: Path) -> Path:
@@ -117,7 +128,7 @@ def _evict(cache: Path) -> None:
         return
     _next_eviction[cache] = now + _EVICTION_INTERVAL_S
     last_use: dict[Path, float] = {}
-    for folder in _COPIES:
+    for folder in _EVICTED:
         # The folder may be the user's own, so only names that start with a checksum are ours.
         for path in (cache / folder).glob("[0-9a-f]" * 64 + "*"):
             with contextlib.suppress(OSError):

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sysmill.core.cache import checked_copy
+from sysmill.core.cache import checked_copy, is_intact
 from sysmill.core.errors import UsageError, unknown
 from sysmill.core.loader import StoredTable
 from sysmill.core.mapped import PartFiles, Shard, checked_digest, damaged
@@ -107,9 +107,19 @@ class BuiltTable:
 
 def _fetcher(storage: Storage, cache: Path) -> Callable[[Sequence[Shard]], list[Path]]:
     if storage.is_local:
-        return lambda shards: [Path(shard.location) for shard in shards]
-    fetch = functools.partial(_cached_shard, storage, cache)
-    return lambda shards: in_parallel(fetch, shards)
+        fetch: Callable[[Shard], Path] = functools.cache(functools.partial(_local_shard, cache))
+    else:
+        fetch = functools.partial(_cached_shard, storage, cache)
+    return lambda shards: in_parallel(fetch, shards) if len(shards) > 1 else [*map(fetch, shards)]
+
+
+def _local_shard(cache: Path, shard: Shard) -> Path:
+    """Check Arrow here. Parquet is checked when it is decoded, and a TFRecord record by record."""
+    path = Path(shard.location)
+    is_all_there = path.suffix == ".arrow" and path.exists() and path.stat().st_size == shard.size
+    if is_all_there and not is_intact(path, checked_digest(shard), cache):
+        raise damaged(shard, "its checksum is not the manifest's")
+    return path
 
 
 def _cached_shard(storage: Storage, cache: Path, shard: Shard) -> Path:
