@@ -76,6 +76,17 @@ def test_every_way_to_name_an_object_finds_it(project, tmp_path, entry):
     assert [(m.name, code_of(m)) for m in Corpus(tmp_path)] == [("sub/a b.o", None)]
 
 
+def test_a_dollar_in_a_source_name_is_found_as_cmake_spells_it(tmp_path):
+    (tmp_path / "a$b$$c.c").write_text("int x;")
+    (tmp_path / "CMakeLists.txt").write_text('project(p C)\nadd_library(p STATIC "a$b$$c.c")')
+    settings = f"C_COMPILER={require_program('clang-22')}", "C_FLAGS=-Xclang -fembed-bitcode=all"
+    defines = [f"-DCMAKE_{setting}" for setting in (*settings, "EXPORT_COMPILE_COMMANDS=ON")]
+    run(require_program("cmake"), "-Wno-dev", *defines, ".", cwd=tmp_path)
+    run(require_program("make"), cwd=tmp_path)
+    [module] = Corpus(tmp_path / "compile_commands.json")
+    assert (module.name, code_of(module)) == ("CMakeFiles/p.dir/a$b$$c.c.o", None)
+
+
 def test_a_copied_build_is_told_that_its_database_has_the_old_paths(project, tmp_path):
     shutil.copytree(project / "build", tmp_path / "copy")
     with pytest.raises(BadInput, match="moved or copied") as caught:

@@ -179,3 +179,21 @@ def test_clang_dies_with_a_killed_build(traces, corpus, tmp_path):
     assert compilers
     _, alive = psutil.wait_procs(compilers, timeout=5)
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_save_temps_changes_no_trace_and_optimised_bitcode_is_refused(traces, tmp_path):
+    clang, folder = require_program("clang-22"), tmp_path / "built"
+    folder.mkdir()
+    (folder / "a.c").write_text("static int g(int x) { return x; } int f(int x) { return g(x); }")
+    entry = '[{"directory": ".", "file": "a.c", "arguments": ["cc", "-c", "a.c"]}]'
+    (folder / "compile_commands.json").write_text(entry)
+
+    def traced(*flags):
+        run(clang, "-Oz", "-c", "a.c", *flags, cwd=folder)
+        [record] = traces(path=folder)
+        return record
+
+    embed = "-Xclang", "-fembed-bitcode=all"
+    assert traced(*embed, "-save-temps") == traced(*embed, "-save-temps=obj") == traced(*embed)
+    with pytest.raises(BadInput, match="already optimised"):
+        traced("-fembed-bitcode")

@@ -46,7 +46,7 @@ def _object_of(entry: Any, folder: str) -> tuple[str, str]:
     joined = [word[2:] for word in words if re.match(r"-o.*\.(o|obj)\W?$", word)]
     directory, source = os.path.join(folder, entry["directory"]), entry["file"]
     if output := value_of.get("-o") or "".join(joined[-1:]):
-        path = os.path.join(directory, shlex.split(output)[0] if quoted else output)
+        path = os.path.join(directory, _unquoted(output) if quoted else output)
     elif "output" in entry:
         # Some versions of CMake give it from the top of the build, and not from `directory`.
         places = [os.path.join(start, entry["output"]) for start in (directory, folder)]
@@ -58,3 +58,8 @@ def _object_of(entry: Any, folder: str) -> tuple[str, str]:
         return path, "assembly"
     is_header = path.endswith(_PRECOMPILED_HEADERS) or language.endswith("-header")
     return path, "precompiled_headers" if is_header else ""
+
+
+def _unquoted(word: str) -> str:
+    # `shlex` keeps the backslash of these within double quotes, and CMake doubles `$` for make.
+    return shlex.split(re.sub(r"\\(?:(\$)\$?|(`))", r"\1\2", word))[0]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sysmill.core.errors import Fault
+from sysmill.core.errors import BadInput, Fault
 from sysmill.core.inputs import Input, Job, Listing
 from sysmill.core.kind import Converted
 from sysmill.mlgo import modules, policies
@@ -68,10 +68,16 @@ class MlgoCorpus(TrajectoryKind[CorpusOptions]):
                 content, size = trace(clang, answerer_for, options.advisor)
         except Fault as fault:
             raise Fault(f"module {name!r}, {fault}") from fault
+        if not len(content) and options.advisor == "inlining" and "-disable-llvm-passes" in plain:
+            raise BadInput(
+                "bad-command",
+                "its command has -disable-llvm-passes, so nothing is inlined. Compile with "
+                "-Xclang -fembed-bitcode=all: without -Xclang, the IR is already optimised.",
+            )
         if not len(content):
             return Converted([], {"without_steps": 1})
         log, reward = scan(content), 0.0
-        if options.policy and options.advisor == "inlining" and log.step_bounds[-1]:
+        if options.policy and options.advisor == "inlining" and log.n_steps:
             with compiling(plain, *settings) as clang:
                 reward = 1 - (size + 0.01) / (clang.native_size() + 0.01)
         return self.convert_log(item, job, log, name, size, reward)

@@ -31,7 +31,7 @@ _DROPPED = _any_of(
     "-dependency-file -MT -sys-header-deps -fdepfile-entry -split-dwarf-file -split-dwarf-output "
     "-opt-record-file -serialize-diagnostic-file -stack-usage-file -stats-file -ftime-trace "
     "-coverage-notes-file -coverage-data-file -object-file-name -fprofile-instrument-path -dumpdir "
-    "-fmodule-output "
+    "-fmodule-output -save-temps "
     # What sysmill sets.
     "-o -x -fembed-bitcode -fthinlto-index"
 )
@@ -129,7 +129,8 @@ class FlagRules(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings
                 option = option.with_value(self.replace_flags[option.name])
             elif option.name not in self.allow_flags:
                 _refuse_if_unsafe(option)
-            flags += option.arguments
+            # With -save-temps, or another assembler, the recorded command stops at assembly.
+            flags += ["-emit-obj"] if option.arguments == ("-S",) else option.arguments
         _require_runnable(flags)
         return (*flags, *self.add_flags[self.add_flags[:1] == ("-cc1",) :])
 
