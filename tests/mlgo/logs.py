@@ -3,6 +3,7 @@
 import ctypes
 import json
 import lzma
+import math
 import mmap
 import os
 
@@ -42,6 +43,8 @@ def line(**value):
 def values(rng, tensor, steps):
     """Return `[steps, *shape]`, with every length of varint, and floats of every sort."""
     dtype, shape = np.dtype(TYPES[tensor["type"]]), (steps, *tensor["shape"])
+    if rng.random() < 0.2:  # runs of zeros, as in real logs
+        return (rng.random(shape) * math.prod(shape) < 2).astype(dtype)
     if dtype.kind == "f":
         special = rng.choice([0.0, -0.0, np.nan, np.inf, -np.inf, 1e-42, 3e38], shape)
         return np.where(rng.random(shape) < 0.2, special, rng.normal(size=shape)).astype(dtype)

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import math
+import pickle
 import random
 import subprocess
 import sys
@@ -12,8 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sysmill.core.errors import BadInput
+from sysmill.core.inputs import Input
 from sysmill.mlgo import read_log
 from sysmill.mlgo.encode import encode
+from sysmill.mlgo.logs_kind import MlgoLogs
 from sysmill.mlgo.scan import scan
 from tests.mlgo.logs import (
     EVERY_TYPE,
@@ -28,7 +31,7 @@ from tests.mlgo.logs import (
     spec,
     write_log,
 )
-from tests.support import build, convert, rejects
+from tests.support import PlainJob, build, convert, rejects
 
 HEADER = line(features=[spec("a")])
 SCORED = line(features=[spec("a")], score=spec("reward", "float"))
@@ -70,6 +73,31 @@ def test_every_length_around_a_change_of_prefix_is_encoded(records, type):
     }
     [record] = records(write_log(features, [("f", arrays)]))
     assert canonical(record.example) == example("m", "f", arrays)
+
+
+def test_an_integer_of_every_length_is_encoded(records):
+    powers = 1 << np.arange(64)
+    values = np.r_[powers, powers - 1, -powers]
+    arrays = {"a": values[:, None], "b": np.c_[values, values[::-1]]}
+    [record] = records(write_log([spec("a"), spec("b", shape=[2])], [("f", arrays)]))
+    assert canonical(record.example) == example("m", "f", arrays)
+
+
+def test_a_large_log_gives_the_same_records_in_portions_or_none_at_all(records, monkeypatch):
+    monkeypatch.setattr("sysmill.mlgo.encode.PORTION_BYTES", 1000)
+    features = [spec("a"), spec("b", "double")]
+    log, contexts = random_log(5, features, steps=(1, 2, 3, 40, 0, 4, 4, 1))
+    assert [(r.context, canonical(r.example)) for r in records(log)] == [
+        (name, example("m", name, arrays)) for name, arrays in contexts.items()
+    ]
+    kind = MlgoLogs(MlgoLogs.options_type())
+
+    def converted(content):
+        return kind.convert_log(Input("m.log", ()), PlainJob(), scan(guarded(content)), "m")
+
+    sent = pickle.loads(pickle.dumps(converted(log)))
+    assert len(sent.pieces) > 2 and [r.context for r in kind.records(sent)] == list(contexts)
+    assert reject(converted, log[:-9] + np.float64(1e39).tobytes() + b"\n").code == "out-of-range"
 
 
 def test_read_log_keeps_types_and_drops_leading_ones(tmp_path):
@@ -236,11 +264,22 @@ def test_modules_are_named_by_their_path_and_grouped_by_its_end(tmp_path):
     assert names(tmp_path / "c/y.o/log") == [("y.o", "y.o")]
 
 
-def test_a_member_of_an_archive_is_grouped_with_its_other_objects(tmp_path):
-    for name in "x.o", "liba.a(x.o at 84)", "libb.a(x.o at 9120)", "thin.a(src/x.o at 8)":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+def test_one_source_is_one_group_whatever_its_build_system_calls_the_object(tmp_path):
+    members = "liba.a(x.o at 84)", "libb.a(x.c.o at 9120)", "thin.a(src/x.o at 8)"
+    objects = (
+        "x.o",
+        "x.cpp.obj",
+        "x.pic.o",
+        "libs/libz_la-x.o",
+        "libz_a-x.o",
+        "libm.a(.._x.c.o at 8)",
+    )
+    others = {"my-x.o": "my-x.o", "x.v2.c.o": "x.v2.o", "x.c": "x.c", "data-x.o": "data-x.o"}
+    for name in (*members, *objects, *others):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.log").write_bytes(REAL_LOG)
-    assert [record.group for record in convert("mlgo-logs", tmp_path)] == ["x.o"] * 4
+    found = {r.module: r.group for r in convert("mlgo-logs", tmp_path)}
+    assert found == dict.fromkeys((*members, *objects), "x.o") | others
 
 
 def test_the_python_interface_imports_neither_tensorflow_nor_beam():

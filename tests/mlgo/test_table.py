@@ -9,7 +9,7 @@ import pytest
 import sysmill
 from sysmill.core.errors import Damaged, UsageError
 from sysmill.mlgo import loader
-from sysmill.mlgo.tfrecord import TFRecordPart
+from sysmill.mlgo.tfrecord import Records, TFRecordPart
 from tests import support
 from tests.mlgo.logs import EVERY_TYPE, REAL_LOG, canonical, example, random_log, spec
 
@@ -105,23 +105,54 @@ def test_a_window_is_a_positive_number(built):
         sysmill.open(built[0]).table("t", window=0)
 
 
-def test_a_damaged_shard_is_an_error_or_other_values_but_never_a_crash(built, tmp_path):
+@pytest.mark.parametrize("checksums_hold", [False, True])
+def test_a_changed_shard_is_named_and_one_with_new_checksums_is_never_a_crash(
+    built, tmp_path, checksums_hold
+):
     out = shutil.copytree(built[0], tmp_path / "out")
     shard, rng, errors = support.files(out, "t")[0], random.Random(0), 0
     whole = shard.read_bytes()
-    for _ in range(150):
-        content = bytearray(whole)
-        for at in rng.sample(range(len(content)), 3):
-            content[at] ^= rng.choice([1, 0x80, 0xFF])
+    records = list(Records(np.frombuffer(whole, np.uint8), 0).unframed())
+
+    def changed(original):
+        content = bytearray(original)
+        content[rng.randrange(len(content))] ^= rng.choice([1, 0x80, 0xFF])
+        return bytes(content)
+
+    for _ in range(75):
         shard.unlink()
-        shard.write_bytes(content)
-        with pytest.raises(ValueError, match="checksum"):
-            TFRecordPart().count_rows(np.frombuffer(bytes(content), np.uint8))
+        if checksums_hold:
+            write_records(shard, [changed(r) if rng.random() < 0.5 else r for r in records])
+        else:
+            shard.write_bytes(content := changed(whole))
+            with pytest.raises(ValueError, match="checksum"):
+                TFRecordPart().count_rows(np.frombuffer(content, np.uint8))
         try:
             list(sysmill.open(out).table("t", window=5).batches(999))
         except Damaged as error:
             errors += shard.name in str(error)
-    assert errors > 20
+    assert 5 < errors < 75 if checksums_hold else errors == 75
+
+
+def write_records(path, records):
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for record in records:
+            writer.write(record)
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 4}])
+def test_short_of_memory_a_batch_asks_only_for_bytes_of_its_records(built, monkeypatch, options):
+    asked = []
+    monkeypatch.setattr("sysmill.core.paging.Pager.is_short_of_memory", lambda _: True)
+    monkeypatch.setattr(loader, "request", lambda _, sizes: asked.append(sizes.sum()))
+    table = sysmill.open(built[0]).table("t", **options)
+    stored = table.index["record_bytes"].to_numpy()
+    first, again = table.take([1]), table.take([1])
+    np.testing.assert_equal(first, again)
+    assert sum(asked[:2]) == stored[1] * len(first["row"])
+    assert stored[1] / 2 < sum(asked[2:]) <= stored[1]
 
 
 def test_the_vocabulary_comes_from_the_train_split_alone(built):

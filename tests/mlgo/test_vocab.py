@@ -13,7 +13,8 @@ def vocabulary(shards, buckets=1000):
     for logs in shards:
         writer = vocab.CountsPart().writer(sink := io.BytesIO())
         for log in logs:
-            writer.write(scanned := scan(np.frombuffer(log, np.uint8)))
+            for portion in (scanned := scan(np.frombuffer(log, np.uint8))).cut(10):
+                writer.write(portion)
         writer.close()
         files.append(np.frombuffer(sink.getvalue(), np.uint8))
     rows = vocab.vocabulary(scanned.header, files, buckets).to_pylist()
@@ -44,6 +45,12 @@ def test_more_distinct_values_than_memory_holds_still_give_exact_edges(monkeypat
     arrays = {"a": rng.normal(size=(700, 999)).astype("f4"), "b": rng.integers(-9, 9, (700, 7))}
     log = write_log(features, [("f", arrays)])
     assert vocabulary([[log], [log]]) == {n: expected([a, a]) for n, a in arrays.items()}
+
+
+def test_a_tensor_with_more_distinct_values_than_the_table_holds_is_counted_whole():
+    arrays = {"a": np.random.default_rng(0).integers(-(2**40), 2**40, (2, 300_000))}
+    log = write_log([spec("a", shape=[300_000])], [("f", arrays)])
+    assert vocabulary([[log]]) == {"a": expected([arrays["a"]])}
 
 
 def test_a_feature_without_finite_values_has_zero_edges():

@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 
     split: str
     parts: Mapping[str, Any]
-    """What each part's writer takes. `index` is an Arrow table with a line for each row.
+    """What each part's writer takes. The length of `index` is the number of rows.
 
     A working part may be left out.
     """

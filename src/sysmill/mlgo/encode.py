@@ -19,11 +19,13 @@ from sysmill.mlgo import header as h
 from sysmill.mlgo.machine import (
     address_of,
     float_of_bits,
+    leading_zeros,
     load32,
     load64,
     masked_crc,
     shift_right,
     store8,
+    store16,
     store32,
     store64,
     stored_value,
@@ -34,11 +36,15 @@ from sysmill.mlgo.tfrecord import (
     FIELD_2,
     FIELD_3,
     FRAME_BYTES,
+    ONE_BYTE,
     ONE_FLOAT,
     Records,
     short_head,
 )
 
+PORTION_BYTES = 32 << 20
+
+_FIELD_BYTES = 11  # the most for a tag and a length
 _DONE, _OUT_OF_RANGE, _TOO_LARGE = range(3)
 _CONTEXT_KEY = np.frombuffer(b"context", np.uint8)
 _short_head = subkernel(short_head)
@@ -60,9 +66,7 @@ def encode(log: Log, module: str, native_size: int | None = None, reward: float 
     shared = _entry(b"module", _field(FIELD_1, _field(FIELD_1, module.encode())))
     if native_size is not None:
         shared += _entry(b"native_size", _field(FIELD_3, _field(FIELD_1, _varint(native_size))))
-    step_bytes, record_bytes = _most_bytes(header)
-    most = int(log.step_bounds[-1]) * step_bytes + n_contexts * (record_bytes + len(shared))
-    out = scratch((most + len(log.names) + 8,), np.uint8)
+    out = scratch((_most_bytes(log) + n_contexts * len(shared) + 8,), np.uint8)
     sizes, rewards = np.empty(n_contexts, np.int64), np.empty(n_contexts, np.float64)
     stop, at, column, step = _encode(
         header.columns,
@@ -92,13 +96,29 @@ def encode(log: Log, module: str, native_size: int | None = None, reward: float 
     raise BadInput("out-of-range", f"{where}: {cause}. Scale this feature down.")
 
 
+def portions(log: Log) -> list[Log]:
+    """Cut a log into parts whose records take at most `PORTION_BYTES`, where its contexts allow."""
+    most_steps = PORTION_BYTES // _most_step_bytes(log.header)
+    return [log] if log.n_steps <= most_steps else log.cut(most_steps)
+
+
+def may_be_rejected(log: Log) -> bool:
+    """Whether only encoding a log can tell that it fits into records."""
+    doubles = (log.header.columns[:, h.TYPE] == h.DOUBLE).any()
+    return bool(doubles) or _most_bytes(log) > h.MAX_RECORD_BYTES // 2
+
+
+def _most_bytes(log: Log) -> int:
+    """Return the most that the records take, but for the context features that they share."""
+    header, contexts = log.header, len(log.step_bounds) - 1
+    record_bytes = (3 * len(header.lists) + 8) * _FIELD_BYTES + len(header.list_names) + FRAME_BYTES
+    return log.n_steps * _most_step_bytes(header) + contexts * record_bytes + len(log.names)
+
+
 @functools.lru_cache(maxsize=4)
-def _most_bytes(header: h.Header) -> tuple[int, int]:
-    """Return the most that a step takes, and a record besides its steps and context features."""
-    field = 11  # a tag and a length
+def _most_step_bytes(header: h.Header) -> int:
     values = sum(t.elements * (4 if t.dtype.kind == "f" else 10) for t in header.lists)
-    fields = 3 * field * len(header.lists)
-    return values + fields, fields + len(header.list_names) + 8 * field + FRAME_BYTES
+    return values + 3 * _FIELD_BYTES * len(header.lists)
 
 
 def _varint(value: int) -> bytes:
@@ -115,17 +135,21 @@ def _entry(key: bytes, value: bytes) -> bytes:
 
 @subkernel
 def _put_varint(end: int, value: int) -> int:
+    """Put a number. Any `_put` function may overwrite the 8 bytes before its output."""
     if 0 <= value < 128:
         store8(end - 1, value)
         return end - 1
-    at, rest = end - 2, shift_right(value, 14)
-    while rest:
-        at, rest = at - 1, rest >> 7
-    for byte in range(at, end - 1):
-        store8(byte, value | 128)
-        value = shift_right(value, 7)
-    store8(end - 1, value)
-    return at
+    size = (70 - leading_zeros(value)) * 37 >> 8  # the bits divided by 7, rounded up
+    low = value & 0x000000000FFFFFFF | value << 4 & 0x0FFFFFFF00000000
+    low = low & 0x00003FFF00003FFF | low << 2 & 0x3FFF00003FFF0000
+    low = low & 0x007F007F007F007F | low << 1 & 0x7F007F007F007F00
+    if size <= 8:
+        store64(end - 8, low << 64 - 8 * size | 0x0080808080808080)
+    else:
+        high = shift_right(value, 56)
+        store16(end - 2, high | 0x100 if size == 10 else high << 8)
+        store64(end - size, low | ~0x7F7F7F7F7F7F7F7F)
+    return end - size
 
 
 @subkernel
@@ -154,7 +178,11 @@ def _put_float(end: int, tensor: int) -> int:
 
 @subkernel
 def _put_integer(end: int, tensor: int) -> int:
-    at = _put_varint(end, load64(tensor))
+    value = load64(tensor)
+    if 0 <= value < 128:
+        store64(end - 8, (ONE_BYTE | value << 48) << 8)
+        return end - 7
+    at = _put_varint(end, value)
     store64(at - 8, _short_head(FIELD_3, end - at) << 16)
     return at - 6
 

@@ -8,10 +8,11 @@ from sysmill.mlgo.header import MAX_LINE_BYTES
 from sysmill.mlgo.machine import load8, load64, shift_right, store8
 
 # Why the walk stopped.
-DONE, NO_ROOM, NO_EVENT, WRONG_NUMBER, STRAY_OUTCOME, NO_OUTCOME, BAD_TENSORS, BAD_SCORE = range(8)
+DONE, SCATTERED, NO_ROOM = range(3)
+NO_EVENT, WRONG_NUMBER, STRAY_OUTCOME, NO_OUTCOME, BAD_TENSORS, BAD_SCORE = range(3, 9)
 
 # The fields of a line of `contexts`.
-NAME_END, STEPS, NEXT_STEP = range(3)
+NAME_END, STEPS, FIRST_STEP = range(3)
 
 _INVALID, _CONTEXT, _OBSERVATION, _OUTCOME = range(4)
 _NEWLINE, _QUOTE, _BACKSLASH, _COLON, _OPEN, _CLOSE, _U, _ZERO = np.array([*b'\n"\\:{}u0'])
@@ -144,19 +145,20 @@ def walk(
     names_limit: int,
     contexts: NDArray[np.int64],
     slots: NDArray[np.int64],
-    found: NDArray[np.int64],
+    step_bounds: NDArray[np.int64],
     steps: NDArray[np.int64],
 ) -> tuple[int, int, int, int, int]:
     """Walk the lines between two addresses.
 
     Each context that has a step gets a line of `contexts`, from line 1, and its name is appended
     at `names`. `slots` is an empty hash table of twice as many. `steps[0]` and `steps[1]` get the
-    addresses of the observations and outcomes, context after context. `found` is scratch space.
+    addresses of the observations and outcomes, context after context. If a context comes again,
+    that needs `step_bounds`: given none, the walk ends as `SCATTERED`, with every context counted.
 
     Return why it stopped; the address, the context's line in the log (or 0) and the step at which
     it did; and the number of contexts.
     """
-    n_contexts = n_steps = context = context_line = number = 0
+    n_contexts = n_steps = context = context_line = number = first_step = 0
     name_end, stop = names, DONE
     while at < end:
         kind, after, first, last = _event(at, end)
@@ -177,8 +179,12 @@ def walk(
             if not slots[slot]:
                 n_contexts += 1
                 slots[slot], contexts[n_contexts, NAME_END] = n_contexts, name_end - names
+                known = n_contexts <= len(step_bounds)
+                contexts[n_contexts, FIRST_STEP] = step_bounds[n_contexts - 1] if known else n_steps
+            elif not len(step_bounds):
+                stop = SCATTERED
             context = slots[slot]
-            number = contexts[context, STEPS]
+            number, first_step = contexts[context, STEPS], contexts[context, FIRST_STEP]
         if first != number:
             stop = WRONG_NUMBER
             break
@@ -186,25 +192,18 @@ def walk(
         if at + observation_bytes >= end or load8(at + observation_bytes) != _NEWLINE:
             stop = BAD_TENSORS
             break
-        found[n_steps, 0], found[n_steps, 2] = at, context
+        steps[0, first_step + number] = at
         at += observation_bytes + 1
         if score_bytes:
             kind, after, first, last = _event(at, end)
             if kind != _OUTCOME or first != number:
                 stop = WRONG_NUMBER if kind == _OUTCOME else NO_OUTCOME if kind else NO_EVENT
                 break
-            at = found[n_steps, 1] = after
+            at = steps[1, first_step + number] = after
             if at + score_bytes >= end or load8(at + score_bytes) != _NEWLINE:
                 stop = BAD_SCORE
                 break
             at += score_bytes + 1
         n_steps, number = n_steps + 1, number + 1
         contexts[context, STEPS] = number
-    for context in range(1, n_contexts + 1):
-        before = contexts[context - 1, NEXT_STEP] + contexts[context - 1, STEPS]
-        contexts[context, NEXT_STEP] = before
-    for step in range(n_steps):
-        place = contexts[found[step, 2], NEXT_STEP]
-        steps[0, place], steps[1, place] = found[step, 0], found[step, 1]
-        contexts[found[step, 2], NEXT_STEP] = place + 1
     return stop, at, context_line, number, n_contexts

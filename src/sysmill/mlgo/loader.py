@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sysmill.core.loader import Batch, Loader, StoredTable, whole_number
 from sysmill.core.mapped import Rows, Spec
+from sysmill.core.memory import ALIGNMENT
 from sysmill.core.paging import request
 from sysmill.mlgo import decode
 from sysmill.mlgo.header import MAX_RECORD_BYTES, Header, Tensor
@@ -23,7 +24,6 @@ MARKS_BYTES = 128 << 20
 
 # A record's `reward` is its list, not the index's sum.
 _TAKEN_KEYS = {"row", "start", "valid", *SCHEMA.names} - {"reward"}
-_ALIGNMENT = 64  # what TensorFlow needs to use an array without copying it
 
 
 class _Places(NamedTuple):
@@ -73,10 +73,10 @@ class Trajectories(Loader):
         window = 0 if starts is None else self._window
         lead = (len(rows), window) if window else (int(self._steps[rows].sum()),)
         starts, places = np.zeros_like(rows) if starts is None else starts, self._places
-        # Room for a multiple of `_ALIGNMENT` steps keeps every array aligned.
-        bounds = self._step_bounds * (-(-math.prod(lead) // _ALIGNMENT) * _ALIGNMENT)
-        out = np.empty(bounds[-1] + _ALIGNMENT, np.uint8)
-        bounds += -out.ctypes.data % _ALIGNMENT
+        # Room for a multiple of `ALIGNMENT` steps keeps every array aligned.
+        bounds = self._step_bounds * (-(-math.prod(lead) // ALIGNMENT) * ALIGNMENT)
+        out = np.empty(bounds[-1] + ALIGNMENT, np.uint8)
+        bounds += -out.ctypes.data % ALIGNMENT
         addresses = self._files.addresses(places.records[rows, decode.FILE])
         if self._files.pager.is_short_of_memory():
             self._request(addresses, rows, starts)

@@ -52,6 +52,9 @@ load8, load16, load32, load64 = map(_load, (8, 16, 32, 64))
 _signed8, _signed16, _signed32 = (_load(bits, signed=True) for bits in (8, 16, 32))
 store8, store16, store32, store64 = map(_store, (8, 16, 32, 64))
 shift_right = _instruction(types.int64(types.int64, types.int64), ir.IRBuilder.lshr)
+leading_zeros = _instruction(
+    types.int64(types.int64), lambda builder, value: builder.ctlz(value, cgutils.false_bit)
+)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -36,9 +36,9 @@ def read_log(
 
 
 def _arrays(content: Bytes) -> dict[str, dict[str, NDArray[Any]]]:
-    if not len(content) or not (log := scan(content)).step_bounds[-1]:
+    if not len(content) or not (log := scan(content)).n_steps:
         return {}
-    offsets, whole = log.steps[:, : log.step_bounds[-1]] - content.ctypes.data, {}
+    offsets, whole = log.steps[:, : log.n_steps] - content.ctypes.data, {}
     for tensor, column in zip(log.header.lists, log.header.columns, strict=True):
         if column[SOURCE] != CONSTANT:
             at_every_byte = np.ndarray(

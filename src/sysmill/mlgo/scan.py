@@ -16,6 +16,7 @@ from sysmill.mlgo import events
 from sysmill.mlgo.header import CUT_REMEDY, Header, Tensor, line_at, read_header
 
 _SHORTEST_EVENT = len(b'{"observation":0}\n')
+_UNKNOWN = np.empty(0, np.int64)
 _DAMAGE_REMEDY = "The log is damaged, or does not match its header. Compile this module again."
 
 
@@ -30,10 +31,25 @@ class Log(NamedTuple):
     step_bounds: NDArray[np.int64]
     """Context `c` has the steps from `step_bounds[c]` up to `step_bounds[c + 1]`."""
     steps: NDArray[np.int64]
-    """`steps[OBSERVATION, s]` and `steps[OUTCOME, s]` are addresses within `content`."""
+    """`steps[OBSERVATION, s]` and, with a score, `steps[OUTCOME, s]` are addresses in `content`."""
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.step_bounds[-1] - self.step_bounds[0])
 
     def context(self, number: int) -> str:
         return self.names[self.name_bounds[number] : self.name_bounds[number + 1]].decode()
+
+    def cut(self, most_steps: int) -> list["Log"]:
+        """Divide it between contexts. A part has at most so many steps, or else one context."""
+        parts, first, bounds = [], 0, self.step_bounds
+        while first < len(bounds) - 1:
+            last = max(int(bounds.searchsorted(bounds[first] + most_steps, "right")) - 1, first + 1)
+            at = self.name_bounds[first : last + 1]
+            names, steps = self.names[at[0] : at[-1]], bounds[first : last + 1]
+            parts.append(self._replace(names=names, name_bounds=at - at[0], step_bounds=steps))
+            first = last
+        return parts
 
 
 def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -49,10 +65,9 @@ def scan(content: Bytes) -> Log:
     header, body = read_header(content)
     base, score_bytes = content.ctypes.data, header.score.size_bytes if header.score else 0
     most_steps = len(content) // (_SHORTEST_EVENT + header.observation_bytes) + 1
-    found, steps = scratch((most_steps, 3), np.int64), scratch((2, most_steps), np.int64)
-    room = 1 << min(max(len(content) >> 10, 32).bit_length(), 16)
-    stop = events.NO_ROOM
-    while stop == events.NO_ROOM:
+    steps, step_bounds = scratch((2 if header.score else 1, most_steps), np.int64), _UNKNOWN
+    room, stop = 1 << min(max(len(content) >> 10, 32).bit_length(), 16), events.NO_ROOM
+    while stop in (events.NO_ROOM, events.SCATTERED):
         names, contexts = np.empty(128 * room, np.uint8), np.zeros((room, 3), np.int64)
         names_at = names.ctypes.data
         stop, at, context_line, number, n_contexts = events.walk(
@@ -64,16 +79,18 @@ def scan(content: Bytes) -> Log:
             names_at + len(names),
             contexts,
             np.zeros(2 * room, np.int64),
-            found,
+            step_bounds,
             steps,
         )
-        room *= 4
+        if stop == events.NO_ROOM:
+            room *= 4
+        else:
+            step_bounds = contexts[: n_contexts + 1, events.STEPS].cumsum()
     if stop != events.DONE:
         line = line_at(content, context_line - base, "") if context_line else b'{"context":""}'
         context = json.loads(line.decode(errors="replace"))["context"]
         raise _complaint(content, header, stop, at - base, context, number)
     name_bounds = contexts[: n_contexts + 1, events.NAME_END].copy()
-    step_bounds = contexts[: n_contexts + 1, events.NEXT_STEP].copy()
     log = Log(content, header, names[: name_bounds[-1]].tobytes(), name_bounds, step_bounds, steps)
     _require_text(log)
     return log

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from sysmill.core.jit import kernel
+from sysmill.core.jit import kernel, subkernel
 from sysmill.mlgo import header as h
-from sysmill.mlgo.machine import load64, shift_right, store64, stored_value
+from sysmill.mlgo.machine import load32, load64, shift_right, store64, stored_value
 from sysmill.mlgo.scan import Log
 from sysmill.mlgo.vocab import float_order
 
@@ -15,6 +15,8 @@ SLOT_BITS = 19
 
 # A slot is a value, then its count above the low 16 bits, which hold the number of its list.
 _ONCE = 1 << 16
+# How many elements are taken at a time: few enough for their steps to stay in the cache.
+_BLOCK = 1 << 14
 
 Run = tuple[NDArray[np.uint16], NDArray[np.int64], NDArray[np.int64]]
 """Lists, keys and counts, sorted by list and then by key."""
@@ -25,8 +27,11 @@ class Tally:
 
     def __init__(self, header: h.Header) -> None:
         self._floating = header.columns[:, h.TYPE] <= h.DOUBLE
+        self._block_steps = max(_BLOCK // int(header.columns[:, h.COUNT].sum()), 1)
         self._slots = np.zeros((1 << SLOT_BITS, 2), np.int64)
         self._room = len(self._slots) // 2
+        self._stretches = np.zeros((_BLOCK + 2, 2), np.int64)
+        self._addresses = self._slots.ctypes.data, self._stretches.ctypes.data
 
     @property
     def size_bytes(self) -> int:
@@ -34,21 +39,22 @@ class Tally:
 
     def add(self, log: Log) -> Iterator[Run]:
         """Count a log. Whenever the table is full, yield what it holds and start afresh."""
-        header, place = log.header, (0, 0, 0)
-        while place[0] < log.step_bounds[-1]:
+        header, place, end = log.header, (int(log.step_bounds[0]), 0, 0), int(log.step_bounds[-1])
+        while True:
             self._room, place = _count(
                 header.columns,
                 header.reward_list,
                 log.steps,
-                log.step_bounds[-1],
+                end,
+                self._block_steps,
                 place,
-                self._slots.ctypes.data,
-                len(self._slots),
+                *self._addresses,
                 self._room,
             )
-            if not self._room:
-                yield self.run()
-                self._slots[:], self._room = 0, len(self._slots) // 2
+            if place[0] == end:
+                return
+            yield self.run()
+            self._slots[:], self._room = 0, len(self._slots) // 2
 
     def run(self) -> Run:
         """Return what has been counted since the table was last full."""
@@ -60,46 +66,67 @@ class Tally:
         return lists[order], keys[order], tags[order] // _ONCE
 
 
+@subkernel
+def _add(slots: int, column: int, value: int, times: int) -> bool:
+    """Return whether the value is new."""
+    number = shift_right((value + (column << 33)) * 0x2545F4914F6CDD1D, 64 - SLOT_BITS)
+    while True:
+        slot = slots + 16 * (number & (1 << SLOT_BITS) - 1)
+        tag = load64(slot + 8)
+        if not tag or (load64(slot) == value and tag & _ONCE - 1 == column):
+            store64(slot, value)
+            store64(slot + 8, (tag | column) + times * _ONCE)
+            return not tag
+        number += 1
+
+
 @kernel
 def _count(
     columns: NDArray[np.int64],
     reward_list: int,
     steps: NDArray[np.int64],
-    n_steps: int,
+    end: int,
+    block_steps: int,
     place: tuple[int, int, int],
     slots: int,
-    n_slots: int,
+    stretches: int,
     room: int,
 ) -> tuple[int, tuple[int, int, int]]:
-    """Count from a step, column and element on. Return the room left, and where to go on."""
-    first_step, first_column, first_element = place
-    for step in range(first_step, n_steps):
-        for column in range(first_column, len(columns)):
-            if column == reward_list:
-                continue
-            tensor = steps[columns[column, h.SOURCE], step] + columns[column, h.OFFSET]
-            code, width = columns[column, h.TYPE], columns[column, h.WIDTH]
-            count, element = columns[column, h.COUNT], first_element
-            while element < count:
-                value, first = stored_value(tensor + width * element, code), element
-                element += 1
-                # Tensors are padded with zeros, so neighbours are often equal.
-                while element < count and stored_value(tensor + width * element, code) == value:
-                    element += 1
-                number = shift_right((value + (column << 33)) * 0x2545F4914F6CDD1D, 64 - SLOT_BITS)
-                while True:
-                    slot = slots + 16 * (number & n_slots - 1)
-                    tag = load64(slot + 8)
-                    if not tag:
-                        if not room:
-                            return room, (step, column, first)
-                        store64(slot, value)
-                        room, tag = room - 1, column
-                        break
-                    if load64(slot) == value and tag & _ONCE - 1 == column:
-                        break
-                    number += 1
-                store64(slot + 8, tag + (element - first) * _ONCE)
-            first_element = 0
-        first_column = 0
-    return room, (n_steps, 0, 0)
+    """Count from a step, column and element on. Return the room left, and where to go on.
+
+    Neighbours in a list are often equal, though not predictably. So a block of them is first cut,
+    without a branch, into `stretches`: a value, and how many elements have come up to its last.
+    """
+    first, column, element = place
+    while first < end and room >= _BLOCK:
+        last, count = min(first + block_steps, end), columns[column, h.COUNT]
+        taken = min(count - element, _BLOCK)
+        if column != reward_list:
+            source, code = columns[column, h.SOURCE], columns[column, h.TYPE]
+            width, top, previous, seen = columns[column, h.WIDTH], stretches, 0, 0
+            offset = columns[column, h.OFFSET] + width * element
+            store64(top, 0)
+            store64(top + 8, 0)
+            for step in range(first, last):
+                at = steps[source, step] + offset
+                stop = at + width * taken
+                while at < stop:
+                    if code == h.INT64:
+                        value = load64(at)
+                    else:
+                        value = load32(at) if code == h.FLOAT else stored_value(at, code)
+                    top, seen = top + 16 * (value != previous), seen + 1
+                    store64(top, value)
+                    store64(top + 8, seen)
+                    previous, at = value, at + width
+            seen = 0
+            for stretch in range(stretches, top + 16, 16):
+                if load64(stretch + 8):
+                    room -= _add(slots, column, load64(stretch), load64(stretch + 8) - seen)
+                seen = load64(stretch + 8)
+        element += taken
+        if element == count:
+            column, element = column + 1, 0
+            if column == len(columns):
+                first, column = last, 0
+    return room, (first, column, element)

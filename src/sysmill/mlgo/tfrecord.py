@@ -21,7 +21,7 @@ def short_head(tag: int, size: int) -> int:
     return FIELD_1 | size + 4 << 8 | tag << 16 | size + 2 << 24 | FIELD_1 << 32 | size << 40
 
 
-ONE_FLOAT = short_head(FIELD_2, 4)
+ONE_BYTE, ONE_FLOAT = short_head(FIELD_3, 1), short_head(FIELD_2, 4)
 
 
 class Records(NamedTuple):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,8 +11,8 @@ from pydantic import Field
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes, Input, Job
 from sysmill.core.kind import Converted, Kind, KindOptions, Piece
-from sysmill.core.parts import ParquetPart, Part
-from sysmill.mlgo import vocab
+from sysmill.core.parts import Part
+from sysmill.mlgo import groups, vocab
 from sysmill.mlgo.header import Header
 from sysmill.mlgo.tfrecord import TFRecordPart
 
@@ -43,7 +42,7 @@ class TrajectoryOptions(KindOptions, frozen=True):
     """How a table of trajectories is split and summarised."""
 
     group_by: Literal["basename", "module"] = "basename"
-    """What shares a split: modules whose names end in the same component, or only one module."""
+    """What shares a split: modules that are named after one source file, or only one module."""
     vocab_buckets: int = Field(default=1000, ge=0, le=100_000, strict=True)
     """How many quantiles of each feature the `vocab` part holds. 0 leaves the part out."""
 
@@ -65,11 +64,9 @@ class TrajectoryKind(Kind[Options]):
             list(Tally(log.header).add(log))
 
     def parts(self) -> Mapping[str, Part]:
-        from sysmill.mlgo.index import SCHEMA
+        from sysmill.mlgo.index import IndexPart
 
-        # Dictionaries pay only for the columns that repeat.
-        settings = {"compression": "zstd", "use_dictionary": SCHEMA.names[:4]}
-        parts: dict[str, Part] = {"data": TFRecordPart(), "index": ParquetPart(SCHEMA, settings)}
+        parts: dict[str, Part] = {"data": TFRecordPart(), "index": IndexPart()}
         if self.options.vocab_buckets:
             parts |= {"_counts": vocab.CountsPart(), "vocab": vocab.vocab_part()}
         return parts
@@ -89,8 +86,13 @@ class TrajectoryKind(Kind[Options]):
 
     def records(self, converted: Converted) -> Iterator[Trajectory]:
         for piece in converted.pieces:
-            columns = (piece.parts["index"][name].to_pylist() for name in Trajectory._fields[:-1])
-            yield from map(Trajectory, *columns, piece.parts["data"].unframed())
+            lines, examples = piece.parts["index"], piece.parts["data"].unframed()
+            input_name, group, _, module = lines.labels
+            columns = lines.context_names(), lines.steps.tolist(), lines.rewards.tolist()
+            for context, steps, reward, example in zip(*columns, examples, strict=True):
+                yield Trajectory(
+                    input_name, group, module, context, steps, reward, lines.native_size, example
+                )
 
     def convert_log(
         self,
@@ -102,10 +104,8 @@ class TrajectoryKind(Kind[Options]):
         reward: float = 0.0,
     ) -> Converted:
         """Make a module's records. `reward` is each step's, unless the log has its own."""
-        import pyarrow as pa
-
-        from sysmill.mlgo import index
-        from sysmill.mlgo.encode import encode
+        from sysmill.mlgo.encode import encode, may_be_rejected, portions
+        from sysmill.mlgo.index import Lines
 
         if job.schema is not None:
             log.header.require_schema(job.schema)
@@ -114,29 +114,47 @@ class TrajectoryKind(Kind[Options]):
         if max(len(log.names), rows * len(max(item.name, module, key=len).encode())) >> 30:
             cause = "the names of its contexts, or its own name for each, come to over 1 GiB"
             raise BadInput("too-large", f"byte 0: {cause}. Split the log.")
-        group = module if self.options.group_by == "module" else _basename(module)
-        split, encoded = job.split_of(group), encode(log, module, native_size, reward)
-        sizes = None if native_size is None else np.full(rows, native_size, np.int64)
-        columns = [
-            *(index.repeated(text, rows) for text in (item.name, group, split, module)),
-            index.strings(log.names, log.name_bounds),
-            index.numbers(log.step_bounds[1:] - log.step_bounds[:-1]),
-            index.numbers(encoded.rewards),
-            pa.nulls(rows, pa.int64()) if sizes is None else index.numbers(sizes),
-            index.numbers(encoded.sizes),
-        ]
-        lines = pa.RecordBatch.from_arrays(columns, schema=index.SCHEMA)
-        parts = {"data": encoded.records, "index": lines}
-        if self.options.vocab_buckets and job.schema is not None and split == "train":
-            parts["_counts"] = log
-        return Converted([Piece(split, parts)], {"steps": int(log.step_bounds[-1])})
+        group = module if self.options.group_by == "module" else groups.basename(module)
+        split = job.split_of(group)
+
+        def piece(portion: Log) -> Piece:
+            records, sizes, rewards = encode(portion, module, native_size, reward)
+            names, steps = portion.name_bounds, portion.step_bounds
+            lines = Lines(
+                (item.name, group, split, module),
+                portion.names,
+                names[1:] - names[:-1],
+                steps[1:] - steps[:-1],
+                rewards,
+                native_size,
+                sizes,
+            )
+            parts = {"data": records, "index": lines}
+            if self.options.vocab_buckets and job.schema is not None and split == "train":
+                parts["_counts"] = portion
+            return Piece(split, parts)
+
+        if len(logs := portions(log)) == 1:
+            return Converted([piece(log)], {"steps": log.n_steps})
+        for portion in filter(may_be_rejected, logs):
+            piece(portion)  # so that no reject comes once writing has begun
+        return Converted(_MadeOnDemand(piece, logs), {"steps": log.n_steps})
 
 
-def _basename(module: str) -> str:
-    """Return a module's last component, or the member in lld's `libz.a(crc32.o at 1234)`.
+class _MadeOnDemand(Sequence[Piece]):
+    """The pieces of a large log, of which only the one being written takes memory."""
 
-    That offset moves whenever an earlier member changes, and the source may be in other targets.
-    """
-    last = module.rpartition("/")[2]
-    member = re.fullmatch(r"(?:.*?\.a\()?(.+) at \d+\)", last)
-    return member[1] if member else last
+    def __init__(self, piece: Callable[[Log], Piece], logs: list[Log]) -> None:
+        self._piece, self._logs = piece, logs
+
+    def __len__(self) -> int:
+        return len(self._logs)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._piece(self._logs[number])
+
+    def __iter__(self) -> Iterator[Piece]:
+        return map(self._piece, self._logs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
