@@ -24,8 +24,8 @@ def log(context, steps, inlined=0, broken=0):
 
 @pytest.fixture(scope="session")
 def odd_name():
-    """Markup, TeX, a terminal's escape and a letter that the plots' font lacks."""
-    return "<img src=x onerror=document.title=1><b>$\\nope$ & \x1b[1m 名"
+    """Markup, TeX, a terminal's escape, a line break and a letter that the plots' font lacks."""
+    return "<img src=x onerror=document.title=1><b>$\\nope$ & \x1b[1m\n名"
 
 
 @pytest.fixture(scope="session")

@@ -2,14 +2,18 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sysmill.reader.built import BuiltDataset
-from sysmill.report import charts, page, paths, trajectories, views
+from sysmill.report import changes, charts, page, paths, trajectories, views
+from sysmill.report.census import FileNames
 from tests.mlgo.logs import spec, write_log
 from tests.support import build, require_program, sysmill
 
@@ -55,6 +59,26 @@ def test_the_page_says_what_changed_and_is_the_same_each_time(out, reported):
         assert change in text
     sysmill("report", out, cwd=out.parent / "logs")
     assert (out.parent / "logs/report.html").read_text() == text
+
+
+FILE = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 2), min_size=1)
+
+
+@given(st.lists(FILE, max_size=3), st.lists(FILE, max_size=3), st.lists(FILE, max_size=3))
+def test_comparing_only_the_files_that_differ_gives_what_comparing_all_would(shared, new, old):
+    def version(side, own):
+        files = {(s, n): f for s, some in (("", shared), (side, own)) for n, f in enumerate(some)}
+        names = {
+            k: FileNames("", pa.array([*f]), pa.array([*f.values()]), None)
+            for k, f in files.items()
+        }
+        return SimpleNamespace(files=names), sum(map(Counter, files.values()), Counter())
+
+    (now, after), (then, before) = version("new", new), version("old", old)
+    expected = [after.keys() - before.keys(), before.keys() - after.keys()]
+    expected.append({name for name in after & before if after[name] != before[name]})
+    found = [{*names.to_pylist()} for names in changes._inputs(now, then).values()]
+    assert (found or [set()] * 3) == expected
 
 
 def test_in_a_browser_plots_show_tables_fit_nothing_is_fetched_and_names_stay_text(

@@ -32,7 +32,7 @@ def test_a_record_is_printed_and_drawn(out, tmp_path, name, printed, drawn):
 def test_odd_names_and_values_stay_text(out, tmp_path, odd_name):
     row = library.open(out).table("inlining").index["context"].to_pylist().index(odd_name)
     done = sysmill("show", out, "inlining", row, "--plot", tmp_path / "plot.svg")
-    assert "$\\nope$ & \\x1b[1m" in done.stdout and "nan nan nan" in done.stdout
+    assert "$\\nope$ & \\x1b[1m\\x0a名" in done.stdout and "nan nan nan" in done.stdout
     assert "Warning" not in done.stderr
     assert not [tag for tag in ElementTree.parse(tmp_path / "plot.svg").iter() if "img" in tag.tag]
     shown = json.loads(sysmill("show", out, "inlining", row, "--json").stdout)
@@ -52,6 +52,12 @@ def test_odd_names_and_values_stay_text(out, tmp_path, odd_name):
 )
 def test_a_wrong_call_names_the_cause(out, tmp_path, arguments, cause):
     assert cause in sysmill("show", out, *arguments, expect=2, cwd=tmp_path).stderr
+
+
+def test_an_empty_listing_says_why(out):
+    done = sysmill("files", out, "functions", "--split", "val")
+    assert not done.stdout and "no file of val" in done.stderr
+    assert "No input was rejected" in sysmill("rejects", out, "--version", 1).stderr
 
 
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=20))
