@@ -1,5 +1,6 @@
 """The `flow-logs` kind: simulators' completion logs to a row for each flow."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 from sysmill.core import compression
@@ -41,10 +42,9 @@ class FlowLogs(Kind[LogOptions]):
         return convert_log(item, job, self.options)
 
     def records(self, converted: Converted) -> Iterator[Flow]:
-        from sysmill.flows.logs.rows import flow_records
+        from sysmill.flows.logs.records import flow_records
 
-        for piece in converted.pieces:
-            yield from flow_records(piece)
+        return itertools.chain.from_iterable(map(flow_records, converted.pieces))
 
 
 def _own_name(name: str) -> str:

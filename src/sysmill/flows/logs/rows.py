@@ -21,7 +21,6 @@ from sysmill.flows.logs.formats import LogFile
 from sysmill.flows.logs.spool import Spool
 from sysmill.flows.logs.summary import BySize, Summary, by_size
 from sysmill.flows.options import Format, LogOptions
-from sysmill.flows.records import Flow
 
 
 def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
@@ -31,13 +30,6 @@ def convert_log(item: Input, job: Job, options: LogOptions) -> Converted:
     if (log_format := _format_of(log, options, required=item.details["required"])) is None:
         return Converted([], {"skipped": 1})
     return _convert(item.name, log, log_format, job.split_of, options)
-
-
-def flow_records(piece: Piece) -> Iterator[Flow]:
-    """Return the rows of a piece as records."""
-    name, *others = columns.DATA_PART.decode(piece.parts["data"]).columns
-    rows = zip(*map(_python_values, [name, piece.parts["index"]["group"], *others]), strict=True)
-    return map(tuple.__new__, itertools.repeat(Flow), rows)  # which skips a call in Python
 
 
 def load_kernels() -> None:
@@ -171,11 +163,3 @@ def _group(name: str, group_by: str, mark: trace.Mark) -> str:
     if not (match := re.search(group_by, name)) or match[1] is None:
         raise BadInput("unsupported", f"its name does not match group_by, which is {group_by!r}.")
     return match[1]
-
-
-def _python_values(column: pa.Array) -> Iterable[Any]:
-    """Return `column.to_pylist()`, several times as fast, and with each name made once."""
-    if column.type == columns.NAMES:
-        names = np.array([*column.dictionary.to_pylist(), None], object)
-        return names[columns.filled(column.indices, -1)].tolist()
-    return column.to_pylist() if column.null_count else column.to_numpy().tolist()
