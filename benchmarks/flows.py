@@ -4,8 +4,8 @@ The peers are `m3/` (github.com/netiken/m3, with the library that its `clibs/Mak
 Polars in `packages/`, which was faster than pandas and DuckDB.
 
 - Workload folders are hard links to six, of 3, 5 and 7 hosts. At 20,000 flows a pair of hosts they
-  have 60,000 to 420,000 flows, like m3's. m3's dataset is timed in this process on those six and
-  credited with every worker. Importing Lightning is added, except for the folders of one sample.
+  have 60,000 to 420,000 flows, like m3's. m3's dataset is timed in two processes, each on up
+  to four samples of those six. Importing Lightning is added, except for the folders of one sample.
 - Logs have HPCC's nine columns. The peer is a whole process that reads each log, derives the
   slowdown, takes its percentiles by size and writes Parquet. It checks and syncs nothing.
 - The size on disk is that of the shards and the manifest of six folders of 20 samples.
@@ -63,13 +63,11 @@ def m3_seconds(root: Path, with_imports: bool = True) -> Timing | None:
     if not (checkout := peer_path("m3")):
         return None
     folders = sorted(root.iterdir(), key=lambda folder: (len(folder.name), folder.name))
-    dataset = peers.m3_dataset(peers.import_m3(checkout), root, folders[:6])
-    start = time.perf_counter()
-    for index in range(len(dataset)):
-        dataset[index]
-    seconds = (time.perf_counter() - start) * len(folders) / len(folders[:6])
+    dataset = peers.m3_dataset(peers.import_m3(checkout), root, folders[: 6 * WORKERS], "s[0-3]")
+    seconds = peers.seconds_in_processes(dataset, WORKERS) / len(dataset)
+    seconds *= len(folders) * len(list(folders[0].glob("fid_*")))
     importing = run_python("-c", "import pytorch_lightning").seconds if with_imports else 0
-    return "m3's dataset", importing + seconds / min(WORKERS, len(dataset))
+    return "m3's dataset", importing + seconds
 
 
 def polars_seconds(logs: Path) -> Timing | None:

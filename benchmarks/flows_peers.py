@@ -3,8 +3,10 @@
 import ctypes
 import importlib
 import sys
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +21,34 @@ def import_m3(checkout):
     return importlib.import_module("util.dataset")
 
 
-def m3_dataset(m3, root, folders):
+def m3_dataset(m3, root, folders, tags="*"):
     """Return m3's dataset over the samples of these folders. Reading one writes `feat_*.npz`."""
     entries = [
         (folder.name, (0, int(folder.name.partition("nhosts")[2][0]) - 1), path.stem[3:])
         for folder in folders
-        for path in sorted(folder.glob("fid_*"))
+        for path in sorted(folder.glob(f"fid_{tags}.npy"))
     ]
     return m3.PathDataset_Context(entries, str(root), 10, 1, True)
+
+
+def seconds_in_processes(dataset, workers):
+    """Return how long forked processes take to read a dataset, each its own run of rows."""
+
+    def read(rows):
+        for row in rows:
+            dataset[row]
+
+    shares = np.array_split(range(len(dataset)), workers)
+    processes = [get_context("fork").Process(target=read, args=[rows]) for rows in shares]
+    read(shares[0][:1])  # whatever is loaded on first use
+    start = time.perf_counter()
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+        if process.exitcode:
+            raise RuntimeError("m3's dataset failed")
+    return time.perf_counter() - start
 
 
 class _FlowSimResult(ctypes.Structure):

@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from sysmill.core.inputs import Input, Job, Listing
 from sysmill.core.kind import Converted, Kind
-from sysmill.core.parts import ParquetPart
 from sysmill.flows import folders
+from sysmill.flows.dict_rows import DictRows
 from sysmill.flows.options import PathOptions
 from sysmill.flows.records import PathSample
 
@@ -35,20 +37,20 @@ class FlowPaths(Kind[PathOptions]):
 
         load_kernels(self.options)
 
-    def parts(self) -> Mapping[str, ParquetPart]:
+    def parts(self) -> Mapping[str, DictRows]:
         return self._parts
 
     def convert(self, item: Input, job: Job) -> Converted:
         from sysmill.flows.paths_rows import convert_workload
 
-        schemas = {name: part.schema for name, part in self._parts.items()}
-        return convert_workload(item, job, self.options, schemas)
+        return convert_workload(item, job, self.options)
 
     def records(self, converted: Converted) -> Iterator[PathSample]:
-        from sysmill.flows.paths_rows import path_samples
-
         for piece in converted.pieces:
-            yield from path_samples(piece)
+            [workload] = piece.parts["workloads"]
+            stacked = {name: np.array(workload[name]) for name in ("maps", "counts")}
+            for row in piece.parts["data"]:
+                yield PathSample._make(map((row | stacked).get, PathSample._fields))
 
     def _widths(self) -> dict[str, int]:
         return {
@@ -59,7 +61,7 @@ class FlowPaths(Kind[PathOptions]):
         }
 
     @functools.cached_property
-    def _parts(self) -> dict[str, ParquetPart]:
+    def _parts(self) -> dict[str, DictRows]:
         import pyarrow as pa
 
         n_params, n_buckets, n_targets, n_percentiles = self._widths().values()
@@ -83,13 +85,13 @@ class FlowPaths(Kind[PathOptions]):
             **dict.fromkeys(["n_hosts", "n_flows", "n_unfinished", "n_foreground"], integer),
         }
 
-        def parquet(columns: Mapping[str, pa.DataType], slowdowns: str) -> ParquetPart:
+        def parquet(columns: Mapping[str, pa.DataType], slowdowns: str) -> DictRows:
             # Neighbouring percentiles share their high bytes, which compress once set apart.
             settings = {"use_dictionary": False, "use_byte_stream_split": [slowdowns]}
-            return ParquetPart(pa.schema(columns), {"compression": "zstd", **settings})
+            return DictRows(pa.schema(columns), {"compression": "zstd", **settings})
 
         return {
             "data": parquet(data, "target.list.element"),
             "workloads": parquet(workloads, "maps.list.element.list.element"),
-            "index": ParquetPart(pa.schema(index)),
+            "index": DictRows(pa.schema(index)),
         }

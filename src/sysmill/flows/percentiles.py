@@ -15,7 +15,9 @@ _BLOCK = 2048  # sizes that stay in the first-level cache
 def size_bucket(sizes: NDArray[np.int64], edges: Sequence[int]) -> NDArray[np.uint8]:
     """Return, for each size, how many of the edges are at or below it."""
     buckets = np.zeros(len(sizes), np.uint8)
-    _count_edges(for_kernel(sizes, np.int64), np.array(edges, np.int64), buckets)
+    # "Above the number before the edge" lets the largest integer pad them to whole fours.
+    below = np.array([edge - 1 for edge in edges] + [2**63 - 1] * (-len(edges) % 4), np.int64)
+    _count_above(for_kernel(sizes, np.int64), below, buckets)
     return buckets
 
 
@@ -25,11 +27,13 @@ def nearest_rank(count: Any, percentile: Any) -> Any:
 
 
 @kernel
-def _count_edges(
-    sizes: NDArray[np.int64], edges: NDArray[np.int64], buckets: NDArray[np.uint8]
+def _count_above(
+    sizes: NDArray[np.int64], limits: NDArray[np.int64], counts: NDArray[np.uint8]
 ) -> None:
-    # For a few edges, vector comparisons are much faster than a binary search.
+    # For a few limits, vector comparisons are much faster than a binary search.
     for first in range(0, len(sizes), _BLOCK):
-        for edge in edges:
+        for at in range(0, len(limits), 4):
+            a, b, c, d = limits[at], limits[at + 1], limits[at + 2], limits[at + 3]
             for flow in range(first, min(first + _BLOCK, len(sizes))):
-                buckets[np.uint64(flow)] += sizes[np.uint64(flow)] >= edge
+                size = sizes[np.uint64(flow)]
+                counts[np.uint64(flow)] += (size > a) + (size > b) + (size > c) + (size > d)
