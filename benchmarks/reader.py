@@ -39,7 +39,7 @@ def rows(work: Path) -> Iterator[Row]:
         build_table(work / kind, kind, [inputs])
         built[kind] = work / kind / "out"
     for kind, out in built.items():
-        yield from reader_scale.rows(out, kind, work / "large")
+        yield from reader_scale.rows(out, kind, work / kind / "large")
     yield from _graph_rows(sysmill.open(built["binary-graphs"]), work)
 
 

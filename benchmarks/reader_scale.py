@@ -10,6 +10,7 @@ A large table is a small one's rows, written over and over under other names.
 """
 
 import ctypes
+import gc
 import hashlib
 import itertools
 import json
@@ -68,6 +69,7 @@ def rows(out: Path, kind: str, folder: Path) -> Iterator[Row]:
     yield from larger_than_memory(large, kind, 32 if kind == "mlgo-logs" else 256)
     if kind == "mlgo-logs":
         yield from larger_than_memory(large, "MLGO windows", 256, window=16)
+    gc.collect()  # which unmaps the files, so that deleting them frees their room
     shutil.rmtree(folder)
 
 
