@@ -88,7 +88,7 @@ def enlarged(out: Path, folder: Path) -> Path:
     folder.mkdir(parents=True)
     dataset = sysmill.open(out, cache=folder / "measured")
     dataset.table("table").batches(MILLION, shuffle=False)[0]
-    decoded = sum(path.stat().st_size for path in files_in(folder / "measured"))
+    decoded = sum(path.stat().st_size for path in files_in(folder / "measured/columns"))
     stored, entry = dataset.stored("table"), dataset.manifest["tables"]["table"]
     size = int(decoded or stored.part("data").sizes.sum())
     repeats = -(-SHARD_BYTES // size)
