@@ -6,8 +6,9 @@ priority logs have LLVM's features and random values. A corpus is generated C, a
 
 Windows have 16 steps and come shuffled, 256 to a batch, from 100 MB of logs. These are real logs
 if `$SYSMILL_PEERS/mlgo-logs/ADVISOR` holds some. Ours and the peers' take turns, and each figure is
-the best of its rounds. The limit writes as many bytes as a batch has into one buffer that it keeps:
-it copies the batch's share of the shards in one piece, and sets the rest to zero.
+the best of its rounds. A record holds each feature apart, so a window is one piece of a shard for
+each. The limit copies as many pieces, of their mean size, from random places in the shards, and
+pads each with zeros to its share of a batch. It parses nothing, and keeps one buffer.
 """
 
 import functools
@@ -21,14 +22,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 
 import sysmill
 from benchmarks import mlgo_peers
 from benchmarks.harness import WORKERS, Row, Subject, Timing, build_table, peer_path, rate
 from sysmill.core.compression import decompress
+from sysmill.core.mapped import map_file
+from sysmill.core.memory import copy_bytes, zero_bytes
 from sysmill.core.source import PACKAGE
 from sysmill.mlgo import Corpus, read_log
+from sysmill.mlgo.machine import prefetch
 
 WINDOW, BATCH, ROUNDS = 16, 256, 3
 CLANG = "clang-22"
@@ -70,7 +75,8 @@ def _windows(out: Path, label: str) -> Iterator[Row]:
     batches, steps = table.batches(BATCH), int(table.index["steps"].to_numpy().sum())
     shards, as_tf = sorted(out.glob("tables/table/data/*")), batches.to_tf()
     peers = mlgo_peers.tf_record_readers(shards, batches[0], BATCH)
-    copy = _copier(shards, sum(array.nbytes for array in batches[0].values()), len(batches))
+    lists = [array for key, array in batches[0].items() if key not in ("row", "start", "valid")]
+    copy = _copier(shards, sum(array.nbytes for array in lists), BATCH * len(lists), len(batches))
     tasks = peers | {
         "NumPy": lambda: sum(1 for _ in batches) and steps,
         "to_tf": lambda: sum(1 for _ in as_tf) and steps,
@@ -84,15 +90,29 @@ def _windows(out: Path, label: str) -> Iterator[Row]:
         yield Row(case, "k steps/s", best[way], peer, best[peer], None, *limit)
 
 
-def _copier(shards: list[Path], batch_bytes: int, batches: int) -> Callable[[], None]:
-    stored = np.concatenate([np.fromfile(shard, np.uint8) for shard in shards])
-    pieces, out = np.array_split(stored, batches), np.empty(batch_bytes, np.uint8)
+def _copier(shards: list[Path], batch_bytes: int, pieces: int, batches: int) -> Callable[[], None]:
+    maps, rng = [map_file(shard) for shard in shards], np.random.default_rng(0)
+    sizes, out = np.array([len(content) for content in maps]), np.empty(batch_bytes, np.uint8)
+    piece_bytes = int(sizes.sum()) // (pieces * batches)
+    files = rng.choice(len(maps), (batches, pieces), p=sizes / sizes.sum())
+    offsets = rng.integers(sizes[files] - piece_bytes)
 
     def epoch() -> None:
-        for piece in pieces:
-            out[: len(piece)], out[len(piece) :] = piece[:batch_bytes], 0
+        for addresses in np.array([content.ctypes.data for content in maps])[files] + offsets:
+            _copy_pieces(addresses, piece_bytes, out.ctypes.data, batch_bytes // pieces)
 
     return epoch
+
+
+@numba.njit
+def _copy_pieces(addresses: np.ndarray, size: int, to: int, room: int) -> None:
+    for piece in range(len(addresses)):
+        later = addresses[min(piece + 24, len(addresses) - 1)]
+        for line in range(later & -64, later + size, 64):
+            prefetch(line)
+        copy_bytes(to + piece * room, addresses[piece], min(size, room))
+        if room > size:
+            zero_bytes(to + piece * room + size, room - size)
 
 
 def _read_log(log: Path, label: str) -> Row:

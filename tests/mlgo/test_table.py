@@ -71,6 +71,8 @@ def test_rows_and_batches_hold_what_was_logged(built):
         for key in records[0]:
             joined = np.concatenate([record[key] for record in records])
             np.testing.assert_array_equal(batch[key], joined, strict=True)
+            assert batch[key].flags.writeable and batch[key].ctypes.data % 64 == 0
+    assert table.take([])["reward"].shape == (0,)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sysmill.core.loader import Batch, Loader, StoredTable, whole_number
@@ -75,8 +76,8 @@ class Trajectories(Loader):
         starts, places = np.zeros_like(rows) if starts is None else starts, self._places
         # Room for a multiple of `ALIGNMENT` steps keeps every array aligned.
         bounds = self._step_bounds * (-(-math.prod(lead) // ALIGNMENT) * ALIGNMENT)
-        out = np.empty(bounds[-1] + ALIGNMENT, np.uint8)
-        bounds += -out.ctypes.data % ALIGNMENT
+        # Arrow's pool aligns too, and reuses pages where `malloc` would fault in fresh ones.
+        out = np.frombuffer(pa.allocate_buffer(int(bounds[-1])), np.uint8)
         addresses = self._files.addresses(places.records[rows, decode.FILE])
         if self._files.pager.is_short_of_memory():
             self._request(addresses, rows, starts)
