@@ -9,6 +9,7 @@ import pytest
 
 from sysmill.core.errors import BadInput, Fault, UsageError
 from sysmill.mlgo import Corpus
+from sysmill.mlgo.corpus_kind import MlgoCorpus
 from tests.mlgo.conftest import run
 from tests.support import convert, require_program, write_config
 
@@ -197,3 +198,12 @@ def test_save_temps_changes_no_trace_and_optimised_bitcode_is_refused(traces, tm
     assert traced(*embed, "-save-temps") == traced(*embed, "-save-temps=obj") == traced(*embed)
     with pytest.raises(BadInput, match="already optimised"):
         traced("-fembed-bitcode")
+
+
+def test_editing_a_policy_changes_what_decides_reuse(traces, tmp_path):
+    options = MlgoCorpus.options_type(clang="clang-22", policy="sample_policies:never")
+    kind = MlgoCorpus(options)
+    before = kind.tools()
+    assert kind.tools() == before
+    (tmp_path / "sample_policies.py").write_text(POLICIES.replace("[0]", "[1]"))
+    assert kind.tools() != before

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,14 +45,15 @@ class MlgoCorpus(TrajectoryKind[CorpusOptions]):
 
     def tools(self) -> dict[str, str]:
         _ = self._header, self._answerer_for
-        tools = {"clang": self._clang.version}
-        # A profile or a plugin that the user names shapes the traces as much as clang does.
+        # A profile, a plugin or a policy shapes the traces as much as clang does.
         added = [flag.rpartition("=")[2] for flag in self.options.add_flags]
-        for path in (*added, *self.options.replace_flags.values()):
-            if os.path.isabs(path) and os.path.isfile(path):
-                with open(path, "rb") as file:
-                    tools[path] = hashlib.file_digest(file, "sha256").hexdigest()
-        return tools
+        named = (*added, *self.options.replace_flags.values())
+        files = {path: path for path in named if os.path.isabs(path)}
+        if self.options.policy:
+            module = sys.modules[self.options.policy.partition(":")[0]]
+            files["policy"] = getattr(module, "__file__", None) or ""
+        digests = {name: _digest(path) for name, path in files.items() if os.path.isfile(path)}
+        return {"clang": self._clang.version} | digests
 
     def convert(self, item: Input, job: Job) -> Converted:
         from sysmill.mlgo.scan import scan
@@ -98,3 +100,8 @@ class MlgoCorpus(TrajectoryKind[CorpusOptions]):
             return policies.default_answerer
         policy = policies.load_policy(self.options.policy, os.path.abspath(self.base))
         return functools.partial(policies.policy_answerer, policy, self.options.advisor)
+
+
+def _digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -36,7 +36,7 @@ class CorpusOptions(Selection, TrajectoryOptions, frozen=True):
     policy: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
     """The function that decides, as `package.module:function`. Without one, clang does."""
     policy_version: str | None = None
-    """Change this whenever the policy's behaviour changes, so that modules are compiled again."""
+    """Change this when the policy's weights or imports change, so that modules are traced again."""
     timeout_s: float = Field(default=300.0, gt=0, le=1e6)
     """The most that one compile may take, with the policy's time."""
     sample: int | None = Field(default=None, ge=1, strict=True)
