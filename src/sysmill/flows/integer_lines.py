@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes
-from sysmill.core.jit import kernel, subkernel
-from sysmill.core.memory import copy_bytes
+from sysmill.core.jit import kernel
 from sysmill.flows.words import decimal, hexadecimal, ones, places_of, word_at
 
 CONWEAVE = ("src", "dst", "sport", "dport", "size", "start", "fct", "ideal")
@@ -20,7 +19,7 @@ HPCC_WITH_ID = ("id", *HPCC)
 _HEXADECIMAL = ("sip", "dip")
 
 _NEWLINE, _RETURN, _SPACE, _TAB = b"\n\r \t"
-_WINDOW_BYTES = 16 << 10  # and so the longest line
+_WINDOW_BYTES = 256 << 10  # and so the longest line
 _MARGIN, _MAX_DIGITS = 64, 18
 
 
@@ -53,16 +52,43 @@ def parse_integer_lines(
     slots = np.array([kept.index(field) if field in kept else len(kept) for field in fields])
     # A line of enough words has two bytes or more for each, and a blank one may follow the last.
     table = np.empty((len(kept) + 2, min(n_lines, len(text) // (2 * len(fields))) + 1), np.int64)
-    is_hex = np.array([field in _HEXADECIMAL for field in fields])
-    window = np.empty(_WINDOW_BYTES + 2 * _MARGIN, np.uint8)
-    bounds = np.empty(len(window), np.int32)
-    work = np.empty((2, _WINDOW_BYTES // (2 * len(fields))), np.int64)
-    rows, line = _parse(text, is_hex, slots, first_line, table, window, bounds, work)
+    rows, line = _parse(
+        text, np.array([f in _HEXADECIMAL for f in fields]), slots, first_line, table
+    )
     if line:
         start = np.append(0, np.flatnonzero(text == _NEWLINE) + 1)[line - first_line]
         found = text[start : start + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
         raise _bad_line(f"{prefix}line {line}", found.strip(), fields)
     return IntegerLines(dict(zip(kept, table[:-2, :rows], strict=True)), table[-1, :rows])
+
+
+def _parse(
+    text: Bytes,
+    is_hex: NDArray[np.bool_],
+    slots: NDArray[np.int64],
+    line: int,
+    table: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Return the rows filled, and the number of the first line that did not parse, or 0.
+
+    Field `k` goes to `table[slots[k]]`, and line numbers to `table[-1]`. The text is taken in
+    windows that stay in the cache, and those column by column, so that branches repeat.
+    """
+    window = np.empty(min(len(text), _WINDOW_BYTES) + 2 * _MARGIN, np.uint8)  # kernels read past it
+    bounds = np.empty(len(window), np.int32)
+    work = np.empty((2, len(window) // (2 * len(slots))), np.int64)
+    address, start, done = window.ctypes.data + _MARGIN, 0, 0
+    while start < len(text):
+        size = len(part := text[start : start + _WINDOW_BYTES])
+        window[_MARGIN : _MARGIN + size] = part
+        numbers = table[-1, done:]
+        rows, line, used = _cut_into_words(address, size, len(slots), line, bounds, numbers)
+        if (sound := _read_columns(address, bounds, is_hex, slots, table, done, rows, work)) < rows:
+            return done, int(numbers[sound])
+        if used == 0:
+            return done, line
+        start, done = start + used, done + rows
+    return done, 0
 
 
 def _bad_line(place: str, line: str, fields: tuple[str, ...]) -> BadInput:
@@ -86,7 +112,7 @@ def count_bytes(text: Bytes, byte: int) -> int:
     return count
 
 
-@subkernel
+@kernel
 def _cut_into_words(
     address: int,
     size: int,
@@ -94,12 +120,13 @@ def _cut_into_words(
     line: int,
     bounds: NDArray[np.int32],
     numbers: NDArray[np.int64],
-) -> tuple[int, int, bool]:
+) -> tuple[int, int, int]:
     """Note where each word starts and ends, and the number of each line that has words.
 
-    Return how many lines have, the number of the next, and whether that has too few or too many.
+    Stop at a line with too few or too many. Return the lines with words so far, the number of the
+    next line, and where that starts.
     """
-    one, blank_before, count, rows = np.uint64(1), np.uint64(1), 0, 0
+    one, blank_before, count, rows, used = np.uint64(1), np.uint64(1), 0, 0, 0
     for first in range(0, size, 64):
         at, inside = address + first, ~np.uint64(0) >> np.uint64(max(first + 64 - size, 0))
         newlines = places_of(_NEWLINE, at) & inside
@@ -108,88 +135,57 @@ def _cut_into_words(
         blank_before = blanks >> np.uint64(63)
         # Writing a few too many spares a branch that could not be predicted.
         left = edges
-        for group in range(count, count + ones(edges), 24):
-            for index in range(24):
+        for group in range(count, count + ones(edges), 8):
+            for index in range(8):
                 bounds[np.uint64(group + index)] = first + trailing_zeros(left)
                 left &= left - one
         while newlines:
             n_words = (count + ones(edges & (newlines ^ newlines - one))) // 2 - rows * n_fields
             if n_words != n_fields and n_words != 0:
-                return rows, line, True
-            numbers[np.uint64(rows)] = line
+                return rows, line, used
+            numbers[np.uint64(rows)], used = line, first + np.int64(trailing_zeros(newlines)) + 1
             rows, line, newlines = rows + (n_words > 0), line + 1, newlines & newlines - one
         count += ones(edges)
-    return rows, line, False
-
-
-@subkernel
-def _read_column(
-    address: int,
-    bounds: NDArray[np.int32],
-    stride: int,
-    is_hex: bool,
-    rows: int,
-    column: NDArray[np.int64],
-    work: NDArray[np.int64],
-) -> int:
-    """Read one word of each line. A bad one becomes negative, and then so does the result.
-
-    Each round takes eight more digits from the right. Fetching them first lets the rest vectorise.
-    """
-    taken, longest, scale, worst = 0, 1, 1, 0
-    while taken < min(longest, _MAX_DIGITS):
-        for row in range(rows):
-            end = bounds[np.uint64(row * stride + 1)]
-            work[0, np.uint64(row)] = word_at(address + end - taken - 8)
-            work[1, np.uint64(row)] = end - bounds[np.uint64(row * stride)]
-        for row in range(rows):
-            word, length = work[0, np.uint64(row)], work[1, np.uint64(row)]
-            if is_hex:
-                value = hexadecimal(word, length)
-            else:
-                more, known = decimal(word, length - taken), column[np.uint64(row)] if taken else 0
-                value = -1 if more | known | _MAX_DIGITS - length < 0 else known + more * scale
-            column[np.uint64(row)] = value
-            longest, worst = max(longest, length), worst | value
-        taken, scale = taken + 8, scale * 10**8
-    return worst
+    return rows, line, used
 
 
 @kernel
-def _parse(
-    text: Bytes,
+def _read_columns(
+    address: int,
+    bounds: NDArray[np.int32],
     is_hex: NDArray[np.bool_],
     slots: NDArray[np.int64],
-    line: int,
     table: NDArray[np.int64],
-    window: NDArray[np.uint8],
-    bounds: NDArray[np.int32],
+    done: int,
+    rows: int,
     work: NDArray[np.int64],
-) -> tuple[int, int]:
-    """Return the rows filled, and the number of the first line that did not parse, or 0.
+) -> int:
+    """Put field `k` of each line in `table[slots[k], done:]`. Return how many lines are sound.
 
-    Field `k` goes to `table[slots[k]]`, and line numbers to `table[-1]`. The text is taken in
-    windows that stay in the cache, and those column by column, so that branches repeat.
+    Each round takes eight more digits from the right. Fetching them first lets the rest vectorise.
     """
-    address = int(np.int64(window.ctypes.data)) + _MARGIN
-    n_fields, start, done = len(slots), 0, 0
-    while start < len(text):
-        size = min(_WINDOW_BYTES, len(text) - start)
-        while size and text[start + size - 1] != _NEWLINE:
-            size -= 1
-        if size == 0:
-            return done, line
-        copy_bytes(address, np.int64(text.ctypes.data) + start, size)  # to read past its ends
-        numbers = table[-1, done:]
-        rows, line, is_bad = _cut_into_words(address, size, n_fields, line, bounds, numbers)
-        for field in range(n_fields):
-            column, own = table[slots[field], done:], bounds[2 * field :]
-            if _read_column(address, own, 2 * n_fields, is_hex[field], rows, column, work) < 0:
-                rows = 0
-                while column[rows] >= 0:
-                    rows += 1
-                line, is_bad = numbers[rows], True
-        if is_bad:
-            return done, line
-        start, done = start + size, done + rows
-    return done, 0
+    for field in range(len(slots)):
+        slot, in_hex = np.uint64(slots[field]), is_hex[field]
+        taken, longest, scale, worst = 0, 1, 1, 0
+        while taken < longest and taken < _MAX_DIGITS:
+            for row in range(rows):
+                at = np.uint64(2 * (row * len(slots) + field))
+                end = bounds[at + np.uint64(1)]
+                work[0, np.uint64(row)] = word_at(address + end - taken - 8)
+                work[1, np.uint64(row)] = end - bounds[at]
+            for row in range(rows):
+                word, length = work[0, np.uint64(row)], work[1, np.uint64(row)]
+                if in_hex:
+                    value = hexadecimal(word, length)
+                else:
+                    more = decimal(word, length - taken)
+                    known = table[slot, np.uint64(done + row)] if taken else 0
+                    value = -1 if more | known | _MAX_DIGITS - length < 0 else known + more * scale
+                table[slot, np.uint64(done + row)] = value
+                longest, worst = length if length > longest else longest, worst | value
+            taken, scale = taken + 8, scale * 10**8
+        if worst < 0:
+            rows = 0
+            while table[slot, np.uint64(done + rows)] >= 0:
+                rows += 1
+    return rows

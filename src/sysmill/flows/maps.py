@@ -195,12 +195,8 @@ def _pick(
             count = 0
             for block in range((end - first) // _BLOCK + 1):
                 before[block], at = count, first + block * _BLOCK
-                if at + _BLOCK <= end:  # a fixed length vectorises with no remainder
-                    for step in range(_BLOCK):
-                        count += _is_in(keys[np.uint64(at + step)], number)
-                else:
-                    for index in range(at, end):
-                        count += _is_in(keys[index], number)
+                for index in range(at, at + _BLOCK if at + _BLOCK < end else end):
+                    count += _is_in(keys[np.uint64(index)], number)
                 before[block + 1] = count
             if count < threshold:
                 continue
