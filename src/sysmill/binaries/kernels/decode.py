@@ -35,7 +35,7 @@ _LETTERS = {
 _X86 = np.array([_LETTERS.get(c.lower(), 0) | _MODRM * c.isupper() for c in X86_OPERANDS])
 _ADDRESS, _DIRECT, _OPERAND, _BYTE = 1, 2, 4, 8
 _RENAMED = np.array([{".": 0, "m": 1, "d": 3, "r": 5, "a": 7, "b": 13}[c] for c in X86_REGISTERS])
-_OPERAND_STAND_IN, _BASE_STAND_IN, _INDEX_STAND_IN = X86_STAND_INS
+_OPERAND_STAND_IN, _BASE_STAND_IN, _INDEX_STAND_IN, _THIRD_STAND_IN = X86_STAND_INS
 _stand_in = routine(stand_in)
 _FIRST_SLOTS = 1 << 15
 """A search for a template starts among these, which stay in the processor's cache."""
@@ -73,32 +73,50 @@ def _byte(pointer: int) -> int:
 
 
 @routine
-def _rename(w: Workspace, variable: int, place: int, bits: int, replacement: int) -> None:
+def _rename(
+    w: Workspace, variable: int, place: int, number: int, replacement: int, mask: int
+) -> None:
     """Put a stand-in for a register into the shape, and note how far off it is."""
-    number = w.shape.low >> place & (1 << bits) - 1
-    w.shape.low ^= (number ^ replacement) << place
+    w.shape.low ^= ((number ^ replacement) & mask) << place
     w.shape.variables |= 1 << variable
     w.renaming |= (number - replacement & 255) << 8 * variable
 
 
 @routine
-def _rename_x86(w: Workspace, place: int, renamed: int, has_rex: int) -> None:
-    """Rename the registers of the ModRM byte that starts at bit `place` of the shape."""
-    modrm = w.shape.low >> place & 255
-    mode, operand, base = modrm >> 6, modrm >> 3 & 7, modrm & 7
-    if renamed & _BYTE and operand >= 4 and not has_rex:  # ah, ch, dh and bh
+def _rename_x86(w: Workspace, place: int, renamed: int, prefix: int, prefix_place: int) -> None:
+    """Rename the registers of the ModRM byte that starts at bit `place` of the shape.
+
+    `prefix` is the first byte of a REX or VEX prefix, or 0. It holds each register's fourth bit.
+    """
+    low, upper, upper_place, third = w.shape.low, prefix & 7, prefix_place, 0
+    third_place = prefix_place + (19 if prefix == 0xC4 else 11)
+    if prefix >= 0xC4:  # VEX stores its bits inverted, and may name a third register
+        upper_place += 13
+        upper, third = ~low >> upper_place & (7 if prefix == 0xC4 else 4), ~low >> third_place & 15
+    mode, operand, base = low >> place + 6 & 3, low >> place + 3 & 7, low >> place & 7
+    if renamed & _BYTE and operand >= 4 and not prefix:  # ah, ch, dh and bh
         return
-    if mode == 3 and (not renamed & _DIRECT or (renamed & _OPERAND and operand == base)):
+    operand, direct, moved = operand | upper << 1 & 8, base | upper << 3 & 8, 0
+    is_twice = (renamed & _OPERAND and operand == direct) or (prefix >= 0xC4 and third == direct)
+    if mode == 3 and (not renamed & _DIRECT or is_twice):
         return
-    if renamed & _OPERAND:
-        _rename(w, 0, place + 3, 3, _OPERAND_STAND_IN)
+    if renamed & _OPERAND and (operand or third or prefix < 0xC4):
+        _rename(w, 0, place + 3, operand, _OPERAND_STAND_IN, 7)
+        moved |= 4
     if mode != 3 and base == 4:
         place += 8
-        base = w.shape.low >> place & 7
-        if w.shape.low >> place + 3 & 7 != 4:
-            _rename(w, 2, place + 3, 3, _INDEX_STAND_IN)
+        base, index = low >> place & 7, low >> place + 3 & 7 | upper << 2 & 8
+        if index != 4:
+            _rename(w, 2, place + 3, index, _INDEX_STAND_IN, 7)
+            moved |= 2
     if mode != 0 or base != 5:
-        _rename(w, 1, place, 3, _BASE_STAND_IN)
+        _rename(w, 1, place, base | upper << 3 & 8, _BASE_STAND_IN, 7)
+        moved |= 1
+    if third and third == operand and moved & 4:
+        _rename(w, 0, third_place, third, _OPERAND_STAND_IN, 15)
+    elif third:  # 0 is also what an instruction without one has
+        _rename(w, 3, third_place, third, _THIRD_STAND_IN, 15)
+    w.shape.low ^= (upper & moved) << upper_place
 
 
 @routine
@@ -112,17 +130,20 @@ def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
         at += 1
         byte = _byte(at)
     following, page, plain = _byte(at + 1), 0, not short_address
-    has_rex = at > pointer and _byte(at - 1) >> 4 == 4
+    prefix, prefix_offset = 0, at - pointer
+    if at > pointer and _byte(at - 1) >> 4 == 4:
+        prefix, prefix_offset = _byte(at - 1), prefix_offset - 1
     if byte == 0x0F:
         page = 2 if following == 0x38 else 3 if following == 0x3A else 1
         at += 1 if page == 1 else 2
     elif (byte >> 1 == 0x62 or byte == 0x62) and (long_mode or following >= 0xC0):  # VEX, EVEX
-        page, plain = 1 if byte == 0xC5 else max(following & 7, 1), False
+        page = 1 if byte == 0xC5 else max(following & 7, 1)
+        prefix, plain = byte, at == pointer and byte != 0x62 and long_mode != 0 and page <= 3
         at += 2 if byte == 0xC5 else 3 if byte == 0xC4 else 4
     operands = _MODRM | _KEPT | 1 if page == 3 else _MODRM
     if page < 2:
         operands = _X86[256 * page + _byte(at)]
-    renamed = _RENAMED[256 * page + _byte(at)] if page < 2 and plain else 0
+    renamed = _RENAMED[256 * page + _byte(at)] if plain else 0
     at += 1
     size, displacement, modrm_offset = operands & 15, 0, at - pointer
     if operands & _MODRM:
@@ -154,7 +175,7 @@ def _cut_x86(w: Workspace, pointer: int, long_mode: int) -> None:
     shape.low = low_bytes(eight_bytes_at(pointer), head)
     shape.high = low_bytes(eight_bytes_at(pointer + 8), min(max(head - 8, 0), 7))
     if renamed and modrm_offset < 7 and not shape.exact:
-        _rename_x86(w, 8 * modrm_offset, renamed, has_rex)
+        _rename_x86(w, 8 * modrm_offset, renamed, prefix, 8 * prefix_offset)
     if operands & _KEPT and not shape.exact:
         for offset in range(shape.length - size, min(shape.length, 15)):
             if offset < 8:
@@ -196,7 +217,7 @@ def _cut_word(w: Workspace, pointer: int, mode: int) -> int:
                     while variable < count and seen >> 8 * variable & 255 != register:
                         variable += 1
                     seen, count = seen | register << 8 * variable, max(count, variable + 1)
-                    _rename(w, variable, place, bits, _stand_in(variable, bits))
+                    _rename(w, variable, place, register, _stand_in(variable, bits), -1)
             return field.align
     return 1
 

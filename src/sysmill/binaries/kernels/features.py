@@ -50,6 +50,14 @@ def string_tokens(w: Workspace, address: int) -> int:
 
 
 @routine
+def may_have_tokens(w: Workspace, step: Workspace, position: int) -> int:
+    """A quick test, which rules out most operations."""
+    operation = w.operations[w.templates[step.template].first + position]
+    is_fixed = w.values[step.first + position].state == FIXED
+    return (operation.token >= 0) | (operation.kind == op.WRITE) & is_fixed
+
+
+@routine
 def operation_tokens(w: Workspace, step: Workspace, position: int) -> int:
     """Return the tokens of one operation of a step, as bits."""
     first = w.templates[step.template].first
@@ -60,7 +68,7 @@ def operation_tokens(w: Workspace, step: Workspace, position: int) -> int:
         partial = source.kind == op.CONSTANT and value.number & 0xFFF == 0
         return 0 if partial or source.kind == op.READ else string_tokens(w, value.number)
     if kind == op.CONSTANT:
-        if token == op.NO_TOKEN or token == op.DISPLACEMENT or operation.relative:
+        if token < 0 or operation.relative:
             return 0
         return constant_tokens(sign_extended(value.number, value.size))
     if token < 0 or operation.a < 0:
@@ -109,6 +117,8 @@ def instruction_tokens(w: Workspace, step: Workspace) -> int:
     tokens, constants = control_tokens(w, step), 0
     for position in range(template.count):
         operation = w.operations[template.first + position]
+        if not may_have_tokens(w, step, position):
+            continue
         found = operation_tokens(w, step, position)
         if operation.kind == op.CONSTANT:
             constants |= found

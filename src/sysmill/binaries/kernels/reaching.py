@@ -55,7 +55,7 @@ _FLOW = np.dtype(
         *record("epoch mask entry_count cell_count join_count node_count arc_count stamp").descr,
         *record("read_join_count searched").descr,
         ("read_joins", np.int64, MAX_CELLS),
-        ("cells", record("role left right order tokens address stamp node"), MAX_CELLS),
+        ("cells", record("tokens address stamp", "role left right order node _"), MAX_CELLS),
         ("known", record("epoch key cell"), 2 * MAX_CELLS),
         ("joins", record("cell block location"), MAX_CELLS),
         ("blocks", record("last_call first_arc"), MAX_INSTRUCTIONS + 1),

@@ -56,17 +56,15 @@ PROVE, EXPLORE, SURVEY = range(3)
 whose length is a guess follows only the first case."""
 
 
-def record(names: str) -> np.dtype[Any]:
-    """Return the type of a record of 64-bit integers."""
-    return np.dtype([(name, np.int64) for name in names.split()])
+def record(int64: str, int32: str = "", int16: str = "") -> np.dtype[Any]:
+    """Return the type of a record of integers, given the names of those of each width."""
+    widths = {np.int64: int64, np.int32: int32, np.int16: int16}
+    return np.dtype([(name, width) for width, names in widths.items() for name in names.split()])
 
 
 FIELD = record("mask match bits sign align flip runs registers")
-TEMPLATE = record("low high first count flow target condition delayed exchanges")
-OPERATION = np.dtype(
-    [("value", np.int64), ("scale", np.int64)]
-    + [(name, np.int16) for name in ("kind", "size", "a", "b", "token", "field", "relative", "_")]
-)
+TEMPLATE = record("low high", "first", "count flow target condition delayed exchanges")
+OPERATION = record("value scale", int16="kind size a b token field relative _")
 """A constant is `value + scale * immediate number field + relative * program counter`."""
 
 _LAYOUT = [
@@ -104,10 +102,10 @@ _LAYOUT = [
     *record("exit_kinds skimming needs_values").descr,
     (
         "steps",
-        record("address template first leader last predicated callee renaming stack slot"),
+        record("address renaming stack", "template first callee slot", "leader last predicated _"),
         MAX_INSTRUCTIONS,
     ),
-    ("values", record("kind size a b state number key"), MAX_VALUES),
+    ("values", record("number key", "a b", "kind size state _"), MAX_VALUES),
     ("cells", np.int64, BOUNDS_CELL + 1),
     ("trail", record("cell old"), 2 * MAX_VALUES),
     ("visited", np.int32, 2 * MAX_INSTRUCTIONS),

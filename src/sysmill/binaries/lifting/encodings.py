@@ -188,9 +188,10 @@ X86_OPERANDS = (
     "MMKMKKKM........ MMMMMMMMMMMMMMMM MMMMMMMMMMMMMMMM MMMMMMMMMMMMMMMM "
 ).replace(" ", "")
 
-# Which registers of a ModRM byte are operands like any other, in the same layout. With `m` those
-# of an address are; with `d` also a register in its place; with `r` an address's and the other
-# operand; with `b` the same, where that is a byte; with `a` all.
+# Which registers of a ModRM byte are operands like any other, in the same layout and then for the
+# maps after 0F 38 and 0F 3A. With `m` those of an address are; with `d` also a register in its
+# place; with `r` an address's and the other operand; with `b` the same, where that is a byte; with
+# `a` all.
 X86_REGISTERS = (
     "baba....baba.... baba....baba.... baba....baba.... baba....baba.... "
     "................ ................ ...a.....a.a.... ................ "
@@ -200,10 +201,18 @@ X86_REGISTERS = (
     "aaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa adddaaa.......aa "
     "................ mmmmmmmmmmmmmmmm ...a...........a ......ra..d...ra "
     "..a...a......... .aaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa .aaaaaa.aaaaaaa. "
+    "aaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaa "
+    "aa...aaa........ ........aaa..... ................ ........aa...... "
+    "............a.a. ......aaaaaaaaaa ......aaaaaaaaaa ......aaaaaaaaaa "
+    "........aaaaaa.. ...........aaaaa ................ ..a..a.a........ "
+    "aaa.aaa.aaaaaaaa ....aaaaaa...a.. aaa............. ........aa...... "
+    "aaa.a.a......... ................ aaaa............ ................ "
+    "................ ................ ................ ................ "
+    "............a... ...............a ................ a............... "
 ).replace(" ", "")
 
-X86_STAND_INS = 3, 6, 7
-"""The registers that replace the operand, the base and the index in a shape."""
+X86_STAND_INS = 3, 6, 7, 5
+"""The registers that replace the operand, the base, the index and VEX's third in a shape."""
 
 
 def stand_in(variable: int, register_bits: int) -> int:

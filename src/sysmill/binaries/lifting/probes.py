@@ -48,8 +48,7 @@ def probe_of(instructions: InstructionSet, shape: Shape) -> Probe:
         if immediate_size and not exact:
             immediates[2] = 0x6D if immediate_size == 1 else 0x6D3
             word |= immediates[2] << 8 * (length - immediate_size)
-        # A prefix may add 8 to each.
-        stand_ins = {X86_STAND_INS[v] + more: v + 1 for v in active for more in (0, 8)}
+        stand_ins = {X86_STAND_INS[variable]: variable + 1 for variable in active}
         return Probe(word.to_bytes(length, "little"), word, immediates, stand_ins)
     word, immediates, align = low, {}, 1
     if row >= 0 and not exact and (runs := (field := instructions.fields[row]).runs):
