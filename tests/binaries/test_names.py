@@ -1,9 +1,13 @@
 """Names, groups and labels."""
 
+import random
 import re
 
+import numpy as np
 import pytest
 
+from sysmill.binaries.formats.dwarf import producers
+from sysmill.binaries.formats.elf_file import ElfFile
 from sysmill.binaries.naming.labels import labels_of
 from sysmill.binaries.naming.names import identities, identity
 from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, link, run, strip
@@ -214,6 +218,39 @@ def test_debug_information_gives_the_level(tmp_path, flags, opt):
         f"gcc-{run('gcc', '-dumpfullversion').stdout.strip()}",
         opt,
     )
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [
+        ("x86_64", "-gdwarf-5"),
+        ("x86_64", "-gdwarf-4 -gdwarf64"),
+        ("x86_64", "-gdwarf-5 -gdwarf64 -gz=zstd"),
+        ("x86_32", "-gdwarf-2 -gz=zlib"),
+        ("mipseb_64", "-gdwarf-5 -gz=zlib"),
+        ("ppceb_32", "-gdwarf-4"),
+        ("riscv_64", "-gdwarf-5"),
+        ("arm_32", "-gdwarf-4 -mllvm=-dwarf-inlined-strings=Enable"),
+    ],
+)
+def test_the_producer_is_the_one_that_llvm_reads(tmp_path, target, flags):
+    flags = "-O1", "-grecord-command-line", *flags.split()
+    linked = library(tmp_path, "int f(int x) { return x; }", *flags, target=TARGETS[target])
+    for path in (linked, tmp_path / "source.c.o"):
+        expected = re.search(r'DW_AT_producer\t\("(.*)"\)', run("llvm-dwarfdump-22", path).stdout)
+        assert producers(ElfFile(np.fromfile(path, np.uint8)))[0] == expected[1]
+
+
+def test_damaged_debug_information_costs_only_the_label(tmp_path):
+    (tmp_path / "a.c").write_text("int f(int x) { return x; }")
+    run("gcc", "-c", "-g", "-gz", tmp_path / "a.c", "-o", tmp_path / "a.o")
+    whole, rng, found = np.fromfile(tmp_path / "a.o", np.uint8), random.Random(0), set()
+    sections = [section for section in ElfFile(whole).sections if "debug" in section.name]
+    for section in sections * 40:
+        content = whole.copy()
+        content[section.offset + rng.randrange(section.size)] = rng.choice([0, 2, 33, 128, 255])
+        found.add(producers(ElfFile(content))[0][:5])
+    assert found >= {"", "GNU C"}
 
 
 def test_clang_wins_over_the_start_up_files_of_gcc(tmp_path):

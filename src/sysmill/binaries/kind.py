@@ -61,7 +61,7 @@ class GraphOptions(KindOptions, frozen=True):
 
 class BinaryGraphs(Kind[GraphOptions]):
     options_type = GraphOptions
-    libraries = ("pypcode", "capstone", "pycxxfilt", "pyelftools")
+    libraries = ("pypcode", "capstone", "pycxxfilt")
     follows_links = False
 
     def find_inputs(self, listing: Listing) -> list[Input]:

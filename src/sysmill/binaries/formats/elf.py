@@ -1,14 +1,13 @@
 """Load an ELF executable or shared library, and the symbols of any ELF file."""
 
-import contextlib
 import functools
-import io
 import posixpath
 
 import numpy as np
 
 from sysmill.binaries.formats import elf_file as elf
 from sysmill.binaries.formats import unwind
+from sysmill.binaries.formats.dwarf import producers
 from sysmill.binaries.formats.elf_file import ElfFile, SymbolTable
 from sysmill.binaries.formats.image import (
     GLOBAL,
@@ -53,9 +52,11 @@ def load_linked(file: ElfFile) -> Image:
     # PowerPC's table of imports takes no room in the file.
     plt = next((s for s in file.sections if s.name == ".plt" and s.type == NOBITS), None)
     extra = min(max(plt.size, 0), len(file.content)) if plt else 0
+    # What follows the segments, such as debug information, is often most of the file.
+    loaded = file.content[: max((r.offset + r.end - r.start for r in regions), default=0)]
     if plt and plt.address < 2**62:
-        regions.append(Region(plt.address, plt.address + extra, len(file.content)))
-    memory = with_slack(file.content, extra)
+        regions.append(Region(plt.address, plt.address + extra, len(loaded)))
+    memory = with_slack(loaded, extra)
     image = Image(file.arch, file.word_size, memory, regions, sorted(code))
     image.mutable = span([s.range for s in data if s.name in (".data", ".sdata")][:1])
     image.strings = span([s.range for s in data if s.name.startswith(".rodata")])
@@ -170,20 +171,3 @@ def _frames(file: ElfFile, image: Image) -> Symbols:
         elif segment["type"] == _EXIDX_SEGMENT and file.arch == "arm_32":
             found.append(unwind.arm_index(image, start, start + size))
     return joined(*found)
-
-
-def producers(file: ElfFile) -> tuple[str, str]:
-    """Return the producer of the first DWARF unit, and the `.comment` section."""
-    comment, producer = file.section(".comment"), b""
-    if file.section(".debug_info") or file.section(".zdebug_info"):
-        from elftools.elf.elffile import ELFFile
-
-        # A label is not worth a reject, and pyelftools raises all sorts of errors.
-        with contextlib.suppress(Exception):
-            reader = ELFFile(io.BytesIO(file.content.data))
-            dwarf = reader.get_dwarf_info(file.header["type"] == elf.OBJECT, follow_links=False)
-            producer = bytes(
-                next(dwarf.iter_CUs()).get_top_DIE().attributes["DW_AT_producer"].value
-            )
-    text = file.data(comment).tobytes() if comment else b""
-    return producer.decode(errors="replace"), text.decode(errors="replace")

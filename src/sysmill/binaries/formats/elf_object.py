@@ -11,7 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from sysmill.binaries.formats import elf_file as elf
-from sysmill.binaries.formats.elf import addresses_of, functions_of, lacks_functions, producers
+from sysmill.binaries.formats.dwarf import producers
+from sysmill.binaries.formats.elf import addresses_of, functions_of, lacks_functions
 from sysmill.binaries.formats.elf_file import ElfFile, Relocations
 from sysmill.binaries.formats.image import (
     LINK_RESULT,
