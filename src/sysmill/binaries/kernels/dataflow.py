@@ -45,6 +45,13 @@ _MAX_SEARCH = 1 << 28
 
 
 @routine
+def _beyond(f: Workspace, number: int) -> int:
+    """Skip a cell that only passes another on. Each search thus halves the chains of those."""
+    cell = f.cells[number]
+    return cell.left if (cell.role == THROUGH) & (cell.right | cell.tokens == 0) else number
+
+
+@routine
 def _gather(f: Workspace, user: int, left: int, right: int, kind: int) -> None:
     """Add an arc to `user` from each node behind two cells, and give it their constants."""
     f.stamp += 1
@@ -60,6 +67,7 @@ def _gather(f: Workspace, user: int, left: int, right: int, kind: int) -> None:
         f.searched += 1
         if cell.role == THROUGH:
             f.cells[user].tokens |= cell.tokens & ~(1 << FRAME)
+            cell.left, cell.right = _beyond(f, cell.left), _beyond(f, cell.right)
             f.stack[depth], f.stack[depth + 1] = cell.left, cell.right
             depth += 2
         else:

@@ -23,6 +23,7 @@ from sysmill.binaries.kernels.features import (
     REGISTER,
     RETURN,
     control_tokens,
+    may_have_tokens,
     operation_tokens,
 )
 from sysmill.binaries.kernels.native import record_at, routine
@@ -56,8 +57,8 @@ _FLOW = np.dtype(
         *record("read_join_count searched").descr,
         ("read_joins", np.int64, MAX_CELLS),
         ("cells", record("tokens address stamp", "role left right order node _"), MAX_CELLS),
-        ("known", record("epoch key cell"), 2 * MAX_CELLS),
-        ("joins", record("cell block location"), MAX_CELLS),
+        ("known", record("epoch key", "written join"), 2 * MAX_CELLS),
+        ("joins", record("location", "cell block"), MAX_CELLS),
         ("blocks", record("last_call first_arc"), MAX_INSTRUCTIONS + 1),
         ("reversed", np.int64, MAX_EDGES + MAX_INSTRUCTIONS),
         ("nodes", np.int64, MAX_CELLS),
@@ -84,35 +85,45 @@ def new_cell(f: Workspace, role: int, left: int, right: int) -> int:
 
 
 @routine
-def _entry(f: Workspace, block: int, location: int, at_start: int) -> Workspace:
-    """Return the record of what a location holds, so far or at the start of a block."""
-    key = (block << 34 | location) << 1 | at_start
-    slot = scramble(key) & f.mask
+def _entry(f: Workspace, block: int, location: int) -> Workspace:
+    """Return the record of a location's last write in a block so far, and of its join there."""
+    # A search goes from block to block, so a location's records lie side by side.
+    key, digest = block << 34 | location, scramble(location)
+    slot = digest + block & f.mask
     while f.known[slot].epoch == f.epoch and f.known[slot].key != key:
-        slot = slot + 1 & f.mask
+        slot = slot + (digest >> 32 | 1) & f.mask
     entry = f.known[slot]
     if entry.epoch != f.epoch:
-        entry.epoch, entry.key, entry.cell = f.epoch, key, 0
+        entry.epoch, entry.key, entry.written, entry.join = f.epoch, key, 0, 0
         f.entry_count += 1
     return entry
 
 
 @routine
-def _read(f: Workspace, block: int, location: int) -> int:
-    written, last_call = _entry(f, block, location, 0).cell, f.blocks[block].last_call
-    if _FRESH <= location < _ORDER and last_call > written:
+def _read(f: Workspace, w: Workspace, block: int, location: int) -> int:
+    if location < _ORDER and w.last_written[location & REGISTER_CELLS - 1] != w.walk_number:
+        if location >= _FRESH:
+            return 0
+        block = 0  # it is what it was on entry
+    entry = _entry(f, block, location)
+    if _FRESH <= location < _ORDER and f.blocks[block].last_call > entry.written:
         return 0
-    if written:
-        if f.cells[written].role == UNLESS_LOADED:
-            f.cells[written].role = THROUGH
-        return written
-    entry = _entry(f, block, location, 1)
-    if entry.cell == 0:
-        entry.cell = new_cell(f, THROUGH, 0, 0)
+    if entry.written:
+        if f.cells[entry.written].role == UNLESS_LOADED:
+            f.cells[entry.written].role = THROUGH
+        return entry.written
+    if entry.join == 0:
+        entry.join = new_cell(f, THROUGH, 0, 0)
         join = f.joins[f.join_count]
-        join.cell, join.block, join.location = entry.cell, block, location
+        join.cell, join.block, join.location = entry.join, block, location
         f.join_count += 1
-    return entry.cell
+    return entry.join
+
+
+@routine
+def _both(f: Workspace, left: int, right: int) -> int:
+    """Return a cell that stands for two, either of which may be none."""
+    return new_cell(f, THROUGH, left, right) if left and right and left != right else left | right
 
 
 @routine
@@ -128,35 +139,37 @@ def _link_operations(f: Workspace, w: Workspace, step: Workspace, block: int) ->
         cell, value, kind = f.cells[here], w.values[here], operation.kind
         a = step.first + operation.a if operation.a >= 0 else 0
         b = step.first + operation.b if operation.b >= 0 else 0
-        cell.tokens, cell.address = operation_tokens(w, step, position), step.address
+        cell.address = step.address
+        if may_have_tokens(w, step, position):
+            cell.tokens = operation_tokens(w, step, position)
         cell.role = ALWAYS if operation.token >= 0 and cell.tokens and kind else THROUGH
         if kind == op.READ:
             register = renamed(step, operation.a, operation.field)
-            a = 0 if value.state == STACK else _read(f, block, register)
+            a = 0 if value.state == STACK else _read(f, w, block, register)
         elif kind == op.WRITE:
             register, b = renamed(step, operation.b, operation.field), 0
             if step.predicated:
                 if w.operations[template.first + operation.a].token == op.SIDE_EFFECT:
                     continue
-                b = _read(f, block, register)
-            _entry(f, block, register, 0).cell = here
+                b = _read(f, w, block, register)
+            _entry(f, block, register).written = here
             if w.passes_values[register]:
-                _entry(f, block, _FRESH + register, 0).cell = here
+                _entry(f, block, _FRESH + register).written = here
         elif kind == op.COMPARE:
             cell.role, cell.tokens = IF_USED, 1 << COMPARE
         elif (kind == op.LOAD or kind == op.STORE) and w.values[a].state == STACK:
             slot = _SLOTS + (w.values[a].number & 0xFFFFFFFF)
             cell.role, a = THROUGH, 0
             if kind == op.LOAD or step.predicated:
-                a = _read(f, block, slot)
+                a = _read(f, w, block, slot)
             if kind == op.STORE:
-                _entry(f, block, slot, 0).cell = here
+                _entry(f, block, slot).written = here
                 cell.role = UNLESS_LOADED if operation.token >= 0 else THROUGH
         elif value.state == STACK:
             cell.role = THROUGH
         elif kind == op.STORE:
-            cell.order = _read(f, block, _ORDER)
-            _entry(f, block, _ORDER, 0).cell = here
+            cell.order = _read(f, w, block, _ORDER)
+            _entry(f, block, _ORDER).written = here
         cell.left, cell.right = a, b
 
 
@@ -168,29 +181,29 @@ def _link_control(f: Workspace, w: Workspace, step: Workspace, block: int, end: 
         return
     inputs = step.first + template.condition if template.condition >= 0 else 0
     if step.predicated:
-        inputs = _read(f, block, w.flags)
+        inputs = _read(f, w, block, w.flags)
     if not tokens & 1 << RETURN and w.values[step.first + template.target].state != FIXED:
-        inputs = new_cell(f, THROUGH, step.first + template.target, inputs)
+        inputs = _both(f, step.first + template.target, inputs)
     if tokens & 1 << RETURN:
         for number in range(2):
-            inputs = new_cell(f, THROUGH, _read(f, block, _FRESH + w.results[number]), inputs)
+            inputs = _both(f, _read(f, w, block, _FRESH + w.results[number]), inputs)
     elif tokens & 1 << CALL:
         for number in range(w.argument_count):
-            inputs = new_cell(f, THROUGH, _read(f, block, _FRESH + w.arguments[number]), inputs)
+            inputs = _both(f, _read(f, w, block, _FRESH + w.arguments[number]), inputs)
         for number in range(0 if w.argument_count else 32):  # what was just pushed
             slot = _SLOTS + (step.stack + 4 * number & 0xFFFFFFFF)
-            if _entry(f, block, slot, 0).cell <= f.blocks[block].last_call:
+            if _entry(f, block, slot).written <= f.blocks[block].last_call:
                 break
-            inputs = new_cell(f, THROUGH, _read(f, block, slot), inputs)
+            inputs = _both(f, _read(f, w, block, slot), inputs)
     here = new_cell(f, ALWAYS, inputs, 0)
     cell = f.cells[here]
-    cell.tokens, cell.address, cell.order = tokens, step.address, _read(f, block, _ORDER)
-    _entry(f, block, _ORDER, 0).cell = here
+    cell.tokens, cell.address, cell.order = tokens, step.address, _read(f, w, block, _ORDER)
+    _entry(f, block, _ORDER).written = here
     if template.flow == op.CALL:
         f.blocks[block].last_call = end - 1
         for number in range(w.result_count):
-            _entry(f, block, w.results[number], 0).cell = here
-        _entry(f, block, _FRESH + w.results[0], 0).cell = here
+            _entry(f, block, w.results[number]).written = here
+        _entry(f, block, _FRESH + w.results[0]).written = here
 
 
 @routine
@@ -208,7 +221,8 @@ def _link_joins(f: Workspace, w: Workspace) -> None:
     while f.join_count:
         f.join_count -= 1
         join = f.joins[f.join_count]
-        cell, block, location = f.cells[join.cell], join.block, join.location
+        here, block, location = join.cell, join.block, join.location
+        cell = f.cells[here]
         if block == 0 and location == _ORDER:
             cell.left = 1
         elif block == 0 and (location < _FRESH or location >= _SLOTS + STACK_TOP):
@@ -217,8 +231,9 @@ def _link_joins(f: Workspace, w: Workspace) -> None:
         for number in range(f.blocks[block].first_arc, f.blocks[block + 1].first_arc):
             if _is_full(f):
                 return
-            source = _read(f, f.reversed[number] & NODE_MASK, location)
-            cell.left = new_cell(f, THROUGH, source, cell.left) if cell.left else source
+            source = _read(f, w, f.reversed[number] & NODE_MASK, location)
+            if source != here:
+                cell.left = _both(f, source, cell.left)
 
 
 @routine
@@ -228,6 +243,8 @@ def _link(f: Workspace, w: Workspace) -> None:
     for _ in range(w.value_count):
         new_cell(f, THROUGH, 0, 0)
     f.cells[1].role = ALWAYS  # the stack pointer's value lends its cell to the entry node
+    for number in range(w.result_count):  # any call writes these
+        w.last_written[w.results[number]] = w.walk_number
     for block in range(w.block_count):
         number, f.blocks[block].last_call = w.heads[block], 0
         while number < w.step_count and w.block_of[number] == block and not _is_full(f):
@@ -249,7 +266,7 @@ def _link(f: Workspace, w: Workspace) -> None:
 def link(f: Workspace, w: Workspace) -> int:
     """Make the cells of a function whose blocks are cut. Return whether there was room."""
     f.mask = (1 << 12) - 1  # a small table stays in the processor's cache
-    while f.mask < min(8 * w.value_count, 2 * MAX_CELLS - 1):
+    while f.mask < min(4 * w.value_count, 2 * MAX_CELLS - 1):
         f.mask = f.mask << 1 | 1
     _link(f, w)
     while _is_full(f) and f.mask < 2 * MAX_CELLS - 1:

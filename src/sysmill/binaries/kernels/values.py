@@ -118,7 +118,7 @@ def _write(w: Workspace, step: Workspace, operation: Workspace, here: int) -> No
     """Put a value into a register, less what may not hold of it on other paths."""
     template, value = w.templates[step.template], w.values[here]
     register = renamed(step, operation.b, operation.field)
-    source = w.values[step.first + operation.a]
+    source, w.last_written[register] = w.values[step.first + operation.a], w.walk_number
     if register == w.stack:
         if step.predicated or template.condition >= 0:
             return

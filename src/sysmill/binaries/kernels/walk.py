@@ -238,6 +238,7 @@ def _begin(w: Workspace) -> None:
     w.step_count = w.value_count = w.edge_count = w.callee_count = w.exit_count = 0
     w.unresolved = w.returns = w.undecodable = w.overflow = w.guessed = w.has_gotos = 0
     w.reach, w.pending_count, w.exit_kinds, w.needs_values = w.start, 0, 0, 0
+    w.walk_number += 1
     new_value(w, UNKNOWN, 0)
     if not w.skimming:
         assign(w, w.stack, new_value(w, STACK, STACK_TOP))

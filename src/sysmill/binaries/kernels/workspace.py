@@ -99,7 +99,8 @@ _LAYOUT = [
     *record("start end sized step_count value_count trail_count edge_count").descr,
     *record("chain_length pending_count callee_count table_count exit_count").descr,
     *record("unresolved reach returns undecodable overflow guessed in_stub has_gotos").descr,
-    *record("exit_kinds skimming needs_values").descr,
+    *record("exit_kinds skimming needs_values walk_number").descr,
+    ("last_written", np.int64, REGISTER_CELLS),  # the number of that walk
     (
         "steps",
         record("address renaming stack", "template first callee slot", "leader last predicated _"),
