@@ -2,5 +2,5 @@
 
 `formats` reads a file into an image, and `discovery` lists its functions. `analysis` has the
 `kernels` walk each one and write its graph, with a template from `lifting` for each shape of
-instruction. `rows` adds names and labels. `loader` reads the graphs back.
+instruction. `rows` adds what `naming` gives. `loader` reads the graphs back.
 """

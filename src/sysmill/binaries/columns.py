@@ -5,13 +5,14 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from sysmill.binaries.analysis import Graphs
+from sysmill.binaries.formats.image import Integers
+
+_TYPES = {np.uint8: pa.uint8(), np.int32: pa.int32(), np.uint64: pa.uint64()}
 
 
 def numbers(values: ArrayLike, dtype: type[np.integer]) -> pa.Array:
     array = np.ascontiguousarray(values, dtype)
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(dtype), len(array), [None, pa.py_buffer(array)]
-    )
+    return pa.Array.from_buffers(_TYPES[dtype], len(array), [None, pa.py_buffer(array)])
 
 
 def strings(texts: list[str]) -> pa.Array:
@@ -31,11 +32,12 @@ def _lists(ends: ArrayLike, values: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(numbers(np.concatenate(([0], ends)), np.int32), values)
 
 
-def of_graphs(graphs: Graphs, base: int) -> dict[str, pa.Array]:
+def of_graphs(graphs: Graphs, starts: Integers, base: int) -> dict[str, pa.Array]:
     """Return the columns that describe graphs. `base` is taken off their addresses."""
     nodes, edges = graphs.rows["nodes"], graphs.rows["edges"]
     node_ends, edge_ends = nodes.cumsum(), edges.cumsum()
     return {
+        "address": numbers(starts - base, np.uint64),
         "graph_hash": numbers(graphs.rows["hash"], np.uint64),
         "num_nodes": numbers(nodes, np.int32),
         "num_edges": numbers(edges, np.int32),

@@ -1,6 +1,5 @@
 """Turn one binary into the rows of a table."""
 
-import functools
 import gc
 import re
 from collections import Counter, defaultdict
@@ -9,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sysmill.binaries import columns
 from sysmill.binaries.analysis import Graphs, shared_analysis
 from sysmill.binaries.discovery import discover
 from sysmill.binaries.formats import containers
-from sysmill.binaries.formats.image import Image
+from sysmill.binaries.formats.image import Image, Integers, Symbols
 from sysmill.binaries.lifting.store import StoreFull
 from sysmill.binaries.naming.labels import labels_of
 from sysmill.binaries.naming.names import identities, is_runtime
@@ -80,57 +80,34 @@ class _Conversion:
         analysis, options = shared_analysis(), self._options
         analysis.open(image)
         functions = discover(analysis, image)
-        symbols = functions.symbols
-        is_named = symbols["name"].astype(bool)
-        is_row = is_named | (symbols["address"] != image.entry)
-        if not image.is_object and not is_row.any():
-            raise BadInput(
-                "no-code",
-                "no function was found in it. It may be packed, or hold only data or debug "
-                "information. Unpack it, or exclude it.",
-            )
-        is_row &= ~symbols["fragment"]
-        bare = [name.removeprefix(image.symbol_prefix) for name in symbols["name"][is_named]]
-        is_row[is_named] &= ~np.array([is_runtime(name, image.windows) for name in bare], bool)
-        if not is_row.any():
+        rows = _rows_among(functions.symbols, image)
+        if not len(rows):
             return
-        named = np.flatnonzero(is_row & is_named)
-        texts = np.full((3, len(symbols)), "", object)
-        texts[0] = symbols["name"]
-        sources = symbols["source"][named].tolist()
-        texts[1, named], texts[2, named] = identities(
-            texts[0, named].tolist(), sources, image.symbol_prefix
-        )
-        constants = {"input": self._name, "member": member, "arch": image.arch}
-        constants |= labels_of(path_of(self._name), self._pattern, image.producers)
+        names = _names_of(functions.symbols, rows, image.symbol_prefix)
+        labels = {"input": self._name, "member": member, "arch": image.arch}
+        labels |= labels_of(path_of(self._name), self._pattern, image.producers)
         splits: dict[str, list[int]] = defaultdict(list)
-        split_for = functools.cache(functools.partial(self._split_for, constants["package"]))
-        for number, group in zip(np.flatnonzero(is_row).tolist(), texts[2, is_row], strict=True):
-            splits[split_for(group)].append(number)
+        for number, group in zip(rows.tolist(), names["group"][rows].tolist(), strict=True):
+            splits[self._split_for(labels["package"], group)].append(number)
         sizes = options.min_nodes, options.max_nodes
         for split, wanted in splits.items():
             for graphs in analysis.graphs(wanted, options.graph, sizes, self._counts):
                 if len(numbers := graphs.rows["function"]):
-                    addresses = columns.numbers(functions.starts[numbers] - image.base, np.uint64)
-                    found = {"address": addresses, **columns.of_graphs(graphs, image.base)}
-                    found |= {k: columns.repeated(v, len(numbers)) for k, v in constants.items()}
-                    if data := self._table(found, graphs, *texts[:, numbers].tolist()):
+                    found = columns.of_graphs(graphs, functions.starts[numbers], image.base)
+                    found |= {k: columns.repeated(v, len(numbers)) for k, v in labels.items()}
+                    texts = {column: each[numbers].tolist() for column, each in names.items()}
+                    if data := self._table(found, graphs, texts):
                         yield self._piece(split, data)
 
     def _table(
-        self,
-        found: dict[str, pa.Array],
-        graphs: Graphs,
-        symbols: list[str],
-        names: list[str],
-        groups: list[str],
+        self, found: dict[str, pa.Array], graphs: Graphs, texts: dict[str, list[str]]
     ) -> pa.Table:
         """Add the columns of names to the others, and leave out duplicates."""
-        hashes = graphs.rows["hash"].astype(np.uint64).tolist()
-        names = [name or f"sub_{h:016x}" for name, h in zip(names, hashes, strict=True)]
-        groups = [group or name for group, name in zip(groups, names, strict=True)]
-        for column, texts in ("symbol", symbols), ("name", names), ("group", groups):
-            found[column] = columns.strings(texts)
+        hashes, symbols, groups = graphs.rows["hash"].tolist(), texts["symbol"], texts["group"]
+        for row, symbol in enumerate(symbols):
+            if not symbol:
+                texts["name"][row] = groups[row] = f"sub_{hashes[row] % 2**64:016x}"
+        found |= {column: columns.strings(each) for column, each in texts.items()}
         table = pa.Table.from_arrays([found[n] for n in self._schema.names], schema=self._schema)
         kept = list(range(len(table)))
         if self._options.dedup:
@@ -161,3 +138,27 @@ class _Conversion:
         return next(
             (split for split, names in options.split_by.items() if package in names), "train"
         )
+
+
+def _rows_among(symbols: Symbols, image: Image) -> Integers:
+    """Return the numbers of the functions that are neither start-up code nor part of another."""
+    is_named = symbols["name"].astype(bool)
+    is_row = is_named | (symbols["address"] != image.entry)
+    if not image.is_object and not is_row.any():
+        raise BadInput(
+            "no-code",
+            "no function was found in it. It may be packed, or hold only data or debug "
+            "information. Unpack it, or exclude it.",
+        )
+    bare = [name.removeprefix(image.symbol_prefix) for name in symbols["name"][is_named]]
+    is_row[is_named] = [not is_runtime(name, image.windows) for name in bare]
+    return np.flatnonzero(is_row & ~symbols["fragment"])
+
+
+def _names_of(symbols: Symbols, rows: Integers, prefix: str) -> dict[str, NDArray[np.object_]]:
+    """Return three columns of text for all functions. They are empty where there is no symbol."""
+    texts = symbols["name"]
+    named, names, groups = rows[texts[rows].astype(bool)], texts.copy(), texts.copy()
+    sources = symbols["source"][named].tolist()
+    names[named], groups[named] = identities(texts[named].tolist(), sources, prefix)
+    return {"symbol": texts, "name": names, "group": groups}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 _C_CLONE = re.compile(r"\w+\.(?:\d|(?:part|isra|constprop|cold|lto_priv|llvm|localalias)\b)")
-_NOISE = re.compile(r"^(?:[^\[]*/)?vendor/|\[.*\]|[(*)]|(?:/|%2e)v\d+(?=[./])")
+_NOISE = re.compile(r"^(?:[^\[]*/)?vendor/|^type:\.\w+\.|\[.*\]|[(*)]|(?:/|%2e)v\d+(?=[./])")
 _GENERATED = re.compile(r"(?:\.(?:func|gowrap|deferwrap)?\d+|\.abi0|\.abiinternal|-fm|-range\d+)\b")
 
 
