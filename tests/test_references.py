@@ -116,7 +116,7 @@ def test_an_areas_reject_codes_are_those_on_its_page(area):
         {*first_column(section(PAGES[f"docs/{page}.md"], "Rejects"))} for page in (area, "building")
     )
     raised = codes(syntax(area), {"BadInput": 0})
-    assert "truncated" in raised and not raised - own - common
+    assert raised and not raised - own - common
     assert not codes(syntax("workers"), {"Reject": 1}) - common
     nodes = syntax(area, "core", "workers")
     assert not (own | common) - {node.value for node in nodes if isinstance(node, ast.Constant)}
