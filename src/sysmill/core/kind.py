@@ -1,7 +1,7 @@
 """The contract between the pipeline and a kind of table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -33,8 +33,11 @@ class Piece(NamedTuple):
 class Converted(NamedTuple):
     """All that one input gives. It is pickled when a PTransform asks for records."""
 
-    pieces: Sequence[Piece]
-    """Those without rows are left out. Several may share a split."""
+    pieces: Iterable[Piece]
+    """Those without rows are left out. Several may share a split.
+
+    They are taken once, so a large input may make them on demand. That must not raise `BadInput`.
+    """
     counts: Mapping[str, int] = {}
     """Added up over the table, and shown by `status`."""
 

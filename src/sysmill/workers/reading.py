@@ -66,6 +66,7 @@ class Converter:
         self._status, self._kind, self._split_of = status, kind, split_of
         self._inputs = inputs
         self._read: dict[str, Source] = {}
+        self._mapped: list[File] = []
         wanted = (item for item in inputs if not self._refuse_unread(item))
         self._downloads = Downloads(file for item in wanted for file in item.files)
 
@@ -90,11 +91,15 @@ class Converter:
             for position, item in enumerate(self._inputs):
                 self._status.position, start = position, time.monotonic()
                 yield self._convert(item, lost.get(item.name)), _milliseconds_since(start)
+                if moved := self._moved():  # pieces may be made while they are taken
+                    raise Fault(
+                        f"{moved} changed while it was read. Build again when it is at rest."
+                    )
         self._status.position = len(self._inputs)
 
     def _convert(self, item: Input, lost: Reject | None) -> Converted | Reject:
         """Convert an input, once more if it changes meanwhile."""
-        self._read = {}
+        self._read, self._mapped = {}, []
         try:
             outcome = self._attempt(item, lost)
         except Moved:
@@ -121,9 +126,15 @@ class Converter:
         for file in item.files:
             if file.name not in self._read and not file.link:
                 self.read(file)
-            if file.size >= MAP_FROM_BYTES and restat(file) != file:  # a map shows later writes
-                raise Moved(file.location)
+        self._mapped = [file for file in item.files if file.size >= MAP_FROM_BYTES]
+        if moved := self._moved():
+            self._mapped = []
+            raise Moved(moved)
         return outcome
+
+    def _moved(self) -> str | None:
+        """Return a mapped file that has been written to. A map shows later writes."""
+        return next((file.location for file in self._mapped if restat(file) != file), None)
 
     def _refuse_unread(self, item: Input) -> Reject | None:
         for name in (item.name, *(file.name for file in item.files)):

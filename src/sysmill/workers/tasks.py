@@ -41,7 +41,10 @@ def convert_some(
 ) -> list[tuple[Converted | Reject, int]]:
     """Convert inputs outside a build. Each outcome comes with its milliseconds."""
     converter = Converter(status, kind_of(spec), inputs, None, Splitter(DEFAULT_SHARES), input_mb)
-    return list(converter.convert_each(lost))
+    return [
+        (made if isinstance(made, Reject) else made._replace(pieces=list(made.pieces)), elapsed)
+        for made, elapsed in converter.convert_each(lost)
+    ]
 
 
 def write_shards(
