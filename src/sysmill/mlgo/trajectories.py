@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+import google_crc32c
 import numpy as np
 from pydantic import Field
 
-from sysmill.core.errors import BadInput
+from sysmill.core.errors import BadInput, Fault
 from sysmill.core.inputs import Bytes, Input, Job
 from sysmill.core.kind import Converted, Kind, KindOptions, Piece
 from sysmill.core.parts import Part
@@ -138,14 +139,15 @@ class TrajectoryKind(Kind[Options]):
             return Converted([piece(log)], {"steps": log.n_steps})
         for portion in filter(may_be_rejected, logs):
             piece(portion)  # so that no reject comes once writing has begun
-        return Converted(_MadeOnDemand(piece, logs), {"steps": log.n_steps})
+        return Converted(_MadeOnDemand(item.name, piece, logs), {"steps": log.n_steps})
 
 
 class _MadeOnDemand(Sequence[Piece]):
     """The pieces of a large log, of which only the one being written takes memory."""
 
-    def __init__(self, piece: Callable[[Log], Piece], logs: list[Log]) -> None:
-        self._piece, self._logs = piece, logs
+    def __init__(self, name: str, piece: Callable[[Log], Piece], logs: list[Log]) -> None:
+        self._name, self._piece, self._logs = name, piece, logs
+        self._scanned = self._checksum()
 
     def __len__(self) -> int:
         return len(self._logs)
@@ -154,7 +156,12 @@ class _MadeOnDemand(Sequence[Piece]):
         return self._piece(self._logs[number])
 
     def __iter__(self) -> Iterator[Piece]:
-        return map(self._piece, self._logs)
+        yield from map(self._piece, self._logs)
+        if self._checksum() != self._scanned:  # a large file is mapped, which shows later writes
+            raise Fault(f"{self._name} changed while it was converted. Build again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
+
+    def _checksum(self) -> int:
+        return int(google_crc32c.value(self._logs[0].content))
