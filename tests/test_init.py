@@ -118,6 +118,7 @@ def test_a_configuration_is_never_overwritten(tmp_path):
     put(tmp_path / "mill.toml", "mine")
     assert "never overwritten" in sysmill("init", DEMO, cwd=tmp_path, expect=2).stderr
     assert (tmp_path / "mill.toml").read_text() == "mine"
+    assert "is a folder" in sysmill("init", DEMO, "-o", tmp_path, expect=2).stderr
 
 
 @pytest.mark.parametrize(

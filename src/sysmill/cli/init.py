@@ -45,6 +45,8 @@ SOUGHT = """Name a folder that holds one of these:
 )
 def init(folders: tuple[str, ...], file: Path) -> None:
     """Write a commented mill.toml, with a table for each sort of input in the folders DIR."""
+    if file.is_dir():
+        raise UsageError(f"{file} is a folder. Name a file with -o, such as {file / 'mill.toml'}.")
     if os.path.lexists(file):
         raise UsageError(
             f"{file} exists, and is never overwritten. Delete it, or name another file with -o."

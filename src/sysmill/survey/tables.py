@@ -9,8 +9,8 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,30 +75,22 @@ class _Candidate(NamedTuple):
 
 def survey(folders: Sequence[str], base: str, max_rejected: float) -> Survey:
     """Return the tables for `folders`, which start at `base`. No file is in two of them."""
-    with ThreadPoolExecutor() as each_table, _workers() as workers:
+    n_workers = min(os.cpu_count() or 1, MOST_WORKERS)
+    # Unlike an executor's, these threads do not make Ctrl-C wait for a trial that is compiling.
+    with ThreadPool(2 * n_workers) as each_table, ThreadPool(n_workers) as workers:
         surveyor = _Surveyor(folders, base, max_rejected, workers)
         # Workloads come first, because their raw results would also pass for flow logs.
-        paths = each_table.map(surveyor.propose, surveyor.workloads())
+        paths = each_table.map_async(surveyor.propose, list(surveyor.workloads()))
         # A corpus's trial decides whether its files are free for other kinds.
-        corpora = list(each_table.map(surveyor.corpus, surveyor.corpus_entries()))
-        rest = itertools.chain(surveyor.logs(), surveyor.binaries(), surveyor.flows())
-        others = each_table.map(surveyor.propose, rest)
-        tables = [*paths, *corpora, *others]
+        corpora = each_table.map(surveyor.corpus, surveyor.corpus_entries(), chunksize=1)
+        rest = [*surveyor.logs(), *surveyor.binaries(), *surveyor.flows()]
+        others = each_table.map(surveyor.propose, rest, chunksize=1)
+        tables = [*paths.get(), *corpora, *others]
     names: set[str] = set()
     for table in tables:
         table.name = next(name for name in _names(table) if name not in names)
         names.add(table.name)
     return Survey(tables, [f.name for f in surveyor.listing.files if f.real not in surveyor.taken])
-
-
-@contextlib.contextmanager
-def _workers() -> Iterator[Executor]:
-    """Yield the threads that convert. After an error or Ctrl-C, no waiting trial starts."""
-    workers = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
-    try:
-        yield workers
-    finally:
-        workers.shutdown(cancel_futures=True)
 
 
 def _names(table: Proposal) -> Iterator[str]:
@@ -113,7 +105,7 @@ def _names(table: Proposal) -> Iterator[str]:
 
 class _Surveyor:
     def __init__(
-        self, folders: Sequence[str], base: str, max_rejected: float, workers: Executor
+        self, folders: Sequence[str], base: str, max_rejected: float, workers: ThreadPool
     ) -> None:
         self._folders, self._base, self._max_rejected = folders, base, max_rejected
         self._workers = workers

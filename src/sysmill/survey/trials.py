@@ -1,8 +1,8 @@
 """Converting some inputs of a table, to learn whether it will build."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from sysmill.core.inputs import Input, Reject
@@ -33,7 +33,7 @@ class Trial:
         return "" if self.has_rows else f"none of the {self.tried} inputs tried gave a row."
 
 
-def try_inputs(kind: Kind[Any], found: list[Input], most: int, workers: Executor) -> Trial:
+def try_inputs(kind: Kind[Any], found: list[Input], most: int, workers: ThreadPool) -> Trial:
     """Convert inputs from all over `found`, and up to `most` unless the first ones all pass."""
     small = [item for item in found if sum(file.size for file in item.files) <= TRIAL_BYTES]
     trial, done, spec = Trial(), set[str](), spec_of(kind)
@@ -49,8 +49,8 @@ def try_inputs(kind: Kind[Any], found: list[Input], most: int, workers: Executor
 
     def outcomes(items: list[Input]) -> Iterator[Reject | bool]:
         # The first may compile kernels, and other tables can use the workers meanwhile.
-        yield from workers.map(convert, items[:1])
-        yield from workers.map(convert, items[1:])
+        yield from workers.imap(convert, items[:1])
+        yield from workers.imap(convert, items[1:])
 
     for count in FIRST_TRIALS, most:
         items = [i for i in small[:: -(-len(small) // count) or 1] if i.name not in done]
