@@ -141,3 +141,16 @@ def test_the_api_is_listed_whole_and_with_its_parameters(name):
         nodes = ast.walk(ast.parse(inspect.getsource(package)))
         imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and "sysmill" in n.module]
         assert not {one.name for node in imports for one in node.names} - paths - {"lazy_names"}
+
+
+@pytest.mark.parametrize(
+    "page, tool",
+    [
+        ("mlgo", "ml-compiler-opt"),
+        ("flows", "m3"),
+        ("binaries", "ReGraph"),
+        ("catalog", "CompilerGym"),
+    ],
+)
+def test_each_guide_says_how_to_move_from_the_tool_that_it_replaces(page, tool):
+    assert re.search(rf"^#+ Moving from {tool}", PAGES[f"docs/{page}.md"], re.MULTILINE)
