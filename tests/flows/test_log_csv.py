@@ -103,6 +103,7 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_line(tmp_path, text, words
         [(100, 10), (200, 20), (300, 30)],
         [(100, 10), (100, 10), (200, 20)],
         [(100, 10)] * 9,
+        [(8 << step, 7 << step) for step in range(30)],
         [(100, 10), (100, 11), (200, 14), (400, 20), (800, 25)],
     ],
 )

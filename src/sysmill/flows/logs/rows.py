@@ -62,11 +62,8 @@ def _convert(
         payloads = _payloads(name, reading.kept_flows(log), spool)
         slowdowns = reading.summary.rows(name, log_format)
     if not payloads:
-        n_flows = reading.n_flows
-        cause = (
-            f"none of its {n_flows} flows goes to one of `dports`" if n_flows else "it has no flows"
-        )
-        raise BadInput("empty", f"{cause}.")
+        filtered = f"none of its {reading.n_flows} flows goes to one of `dports`."
+        raise BadInput("empty", filtered if reading.n_flows else "it has no flows.")
     group = _group(path_of(name), options.group_by, reading.mark)
     labels = name, group, (split := split_of(group))
 

@@ -44,11 +44,8 @@ class Summary:
     """Gathers the chunks of one log."""
 
     def __init__(self, spool: Spool, options: LogOptions) -> None:
-        self._spool, self._edges, self._percentiles = (
-            spool,
-            options.size_buckets,
-            options.percentiles,
-        )
+        self._spool, self._edges = spool, options.size_buckets
+        self._percentiles = np.array(options.percentiles)
         self._counts = np.zeros(len(self._edges) + 1, np.int64)
 
     def add(self, chunk: BySize) -> None:
@@ -63,18 +60,13 @@ class Summary:
         runs = [np.frombuffer(self._spool.take(name), np.float64) for name in names]
         each = threads.pool().map if self._counts.sum() > _WORTH_THREADS else map
         list(each(np.ndarray.sort, runs))
-        ranks = nearest_rank(np.array([[len(run)] for run in runs]), np.array(self._percentiles))
+        ranks = nearest_rank(np.array([[len(run)] for run in runs]), self._percentiles)
         picked = [run[at] if len(run) else run for run, at in zip(runs, ranks, strict=True)]
-        found = [
-            [name] * n_buckets,
-            [log_format] * n_buckets,
-            [0, *self._edges],
-            [*self._edges, None],
-        ]
-        found += [self._counts, picked[:n_buckets], picked[n_buckets:]]
-        return pa.RecordBatch.from_arrays(
-            list(map(pa.array, found, SLOWDOWNS.types)), schema=SLOWDOWNS
-        )
+        labels = [name] * n_buckets, [log_format] * n_buckets
+        buckets = [0, *self._edges], [*self._edges, None], self._counts
+        found = [*labels, *buckets, picked[:n_buckets], picked[n_buckets:]]
+        arrays = list(map(pa.array, found, SLOWDOWNS.types))
+        return pa.RecordBatch.from_arrays(arrays, schema=SLOWDOWNS)
 
 
 @kernel

@@ -11,7 +11,7 @@ from sysmill.core.errors import BadInput
 from sysmill.flows.checks import Place
 from sysmill.flows.logs.chunk import Chunk
 
-LAST_ROWS, MANY_ROWS = 4, 64
+LAST_ROWS, MANY_ROWS = 4, 8
 SUMMARY = "this row sums up the others, and is no flow. Delete it"
 
 _MEASURES = ("size", "fct_ns", "ideal_ns", "slowdown")
@@ -75,6 +75,6 @@ def _is_summary(
 
 def _near(cell: float, exact: float, name: str) -> bool:
     """A spreadsheet saves a result as it shows it, which is rounded."""
-    if name == "size":
-        return math.isclose(cell, exact, rel_tol=5e-6, abs_tol=0.5)
+    if name == "size":  # strictly, since in a sweep that doubles each is nearly the sum so far
+        return abs(cell - exact) <= 0.5 or cell == float(f"{exact:.6g}")
     return math.isclose(cell, exact, rel_tol=0.01)
