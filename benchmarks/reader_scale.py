@@ -2,8 +2,8 @@
 
 A large table is a small one's rows, written over and over under other names.
 
-- A million rows: a new process imports sysmill, opens the table and takes a shuffled batch, with
-  warm caches. It goes on to the end of the epoch. Peaks are of anonymous memory, without maps.
+- An epoch: a new process imports sysmill, opens the table and takes a shuffled batch, with warm
+  caches. It goes on to the end of the epoch. Peaks are of anonymous memory, without maps.
 - Larger than memory: a table of 1 GB whose pages are all dropped before each batch, as if it were
   far larger. Dropping is not timed. The system counts the bytes that the process reads.
   Beside it stands the same reader with the system's read-ahead left to itself.
@@ -44,12 +44,13 @@ ONE_EPOCH = """
 import json, sys, time
 start = time.perf_counter()
 import sysmill
-batches = sysmill.open(sys.argv[1], cache=sys.argv[2]).table("table").batches(256)
+table = sysmill.open(sys.argv[1], cache=sys.argv[2]).table("table", **json.loads(sys.argv[3]))
+batches = table.batches(256)
 batches[0]
 first, peaks = time.perf_counter(), []
 import psutil
 for number, batch in enumerate(batches):
-    if number % 100 == 0:
+    if number % 50 == 0:
         memory = psutil.Process().memory_info()
         peaks.append((memory.rss - memory.shared) / 1e6)
 print(json.dumps([first - start, len(batches.source) / (time.perf_counter() - first), peaks]))
@@ -59,26 +60,26 @@ print(json.dumps([first - start, len(batches.source) / (time.perf_counter() - fi
 def rows(out: Path, kind: str, folder: Path) -> Iterator[Row]:
     """Measure a large copy of the dataset `out`, which is made in `folder` and deleted."""
     large = enlarged(out, folder)
-    if kind == "flow-logs":
-        yield from million_rows(out, "flows")
-    elif kind == "binary-graphs":
-        yield from million_rows(large, "graphs")
+    options = {"window": 16} if kind == "mlgo-logs" else {}
+    yield from one_epoch(out if kind == "flow-logs" else large, kind, **options)
+    if kind == "binary-graphs":
         start = time.perf_counter()
         sysmill.open(large).table("table").triplets(32, pool=50, mode="cross")[0]
         yield Row("the same graphs: open, first triplets", "s", time.perf_counter() - start)
     yield from larger_than_memory(large, kind, 32 if kind == "mlgo-logs" else 256)
-    if kind == "mlgo-logs":
-        yield from larger_than_memory(large, "MLGO windows", 256, window=16)
+    if options:
+        yield from larger_than_memory(large, "MLGO windows", 256, **options)
     gc.collect()  # which unmaps the files, so that deleting them frees their room
     shutil.rmtree(folder)
 
 
-def million_rows(out: Path, what: str) -> Iterator[Row]:
+def one_epoch(out: Path, kind: str, **options) -> Iterator[Row]:
     cache = out.with_name("cache")
-    table = sysmill.open(out, cache=cache).table("table")
-    table.batches(4096)[0]
-    first, speed, peaks = json.loads(run_python("-c", ONE_EPOCH, out, cache).stdout)
-    case = f"{len(table) / MILLION:.1f} million {what}"
+    batches = sysmill.open(out, cache=cache).table("table", **options).batches(1024)
+    batches[0]
+    run = run_python("-c", ONE_EPOCH, out, cache, json.dumps(options))
+    first, speed, peaks = json.loads(run.stdout)
+    case = f"{kind}, {len(batches.source):,} {'windows' if options else 'rows'}"
     yield Row(f"{case}: import, open, first batch", "s", first, peak_mb=peaks[0])
     yield Row(f"{case}: one epoch", "rows/s", speed, peak_mb=max(peaks))
 
