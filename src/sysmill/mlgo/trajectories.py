@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-import google_crc32c
 import numpy as np
 from pydantic import Field
 
-from sysmill.core.errors import BadInput, Fault
+from sysmill.core.errors import BadInput
 from sysmill.core.inputs import Bytes, Input, Job
 from sysmill.core.kind import Converted, Kind, KindOptions, Piece
 from sysmill.core.parts import Part
@@ -137,31 +136,7 @@ class TrajectoryKind(Kind[Options]):
 
         if len(logs := portions(log)) == 1:
             return Converted([piece(log)], {"steps": log.n_steps})
+        # Of a large log, only the piece that is being written takes memory.
         for portion in filter(may_be_rejected, logs):
             piece(portion)  # so that no reject comes once writing has begun
-        return Converted(_MadeOnDemand(item.name, piece, logs), {"steps": log.n_steps})
-
-
-class _MadeOnDemand(Sequence[Piece]):
-    """The pieces of a large log, of which only the one being written takes memory."""
-
-    def __init__(self, name: str, piece: Callable[[Log], Piece], logs: list[Log]) -> None:
-        self._name, self._piece, self._logs = name, piece, logs
-        self._scanned = self._checksum()
-
-    def __len__(self) -> int:
-        return len(self._logs)
-
-    def __getitem__(self, number: Any) -> Any:
-        return self._piece(self._logs[number])
-
-    def __iter__(self) -> Iterator[Piece]:
-        yield from map(self._piece, self._logs)
-        if self._checksum() != self._scanned:  # a large file is mapped, which shows later writes
-            raise Fault(f"{self._name} changed while it was converted. Build again.")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-    def _checksum(self) -> int:
-        return int(google_crc32c.value(self._logs[0].content))
+        return Converted(map(piece, logs), {"steps": log.n_steps})
