@@ -146,6 +146,8 @@ def _shuffled(table, size: int, adapter: str) -> float:
         batches = table.batches(size, epoch=number)
         return batches if adapter == "NumPy" else getattr(batches, _METHODS[adapter])()
 
+    for _ in table.batches(size)[:20]:  # which opens the shards
+        pass
     return _per_second(_repeated(epoch(0)) if adapter == "tf.data" else epoch, len(table), size)
 
 

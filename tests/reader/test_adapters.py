@@ -123,3 +123,10 @@ def test_tf_gives_the_same_batches_with_known_shapes(table):
     assert converted.element_spec["edge_type"] == tf.TensorSpec([None], tf.uint8)
     nodes = converted.map(lambda batch: tf.shape(batch["feat"])[0])
     assert sum(nodes.as_numpy_iterator()) == np.sum(table.index["num_nodes"])
+
+
+def test_a_large_batch_is_aligned_for_tensorflow_and_still_the_callers_own(table):
+    feat, again = (table.batches(len(table))[0]["feat"] for _ in range(2))
+    assert feat.nbytes > 1 << 17 and feat.ctypes.data % 64 == 0
+    feat += 1
+    assert (feat == again + 1).all()

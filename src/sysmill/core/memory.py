@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
@@ -14,15 +15,18 @@ from sysmill.core.mapped import Rows
 
 ALIGNMENT = 64
 """What TensorFlow needs to use an array without copying it."""
-_WORTH_ALIGNING = 1 << 16  # values
+_WORTH_ALIGNING = 1 << 15  # values
 
 
 def aligned_empty(lines: int, width: int, dtype: Any) -> NDArray[Any]:
-    """Return `np.empty((lines, width), dtype)`, aligned if a copy of it would be dear."""
+    """Return `np.empty((lines, width), dtype)`, aligned if a copy of it would be dear.
+
+    Arrow's pool also keeps the pages of the last batch, which `malloc` may give back each time.
+    """
     if lines * width < _WORTH_ALIGNING:
         return np.empty((lines, width), dtype)
-    room = np.empty(lines * width * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray((lines, width), dtype, room, -room.ctypes.data % ALIGNMENT)
+    room = pa.allocate_buffer(int(lines) * width * np.dtype(dtype).itemsize)
+    return np.ndarray((lines, width), dtype, room)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
