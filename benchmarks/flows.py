@@ -13,6 +13,7 @@ Polars in `packages/`, which was faster than pandas and DuckDB.
 - flowSim runs on 7 hosts, at a load of 0.6 on the edge links, and at 5 times their capacity.
 - Raw text is the parsing and checking of one sample, against a loop that splits each line.
 - `SYSMILL_HUGE_LOG=1` adds a log of 5 GB, built within the default limits. It needs 13 GB of disk.
+  Its peak memory includes the mapped log, which the limit does not count.
 """
 
 import itertools

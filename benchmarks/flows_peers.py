@@ -34,21 +34,25 @@ def m3_dataset(m3, root, folders, tags="*"):
 def seconds_in_processes(dataset, workers):
     """Return how long forked processes take to read a dataset, each its own run of rows."""
 
-    def read(rows):
+    def read(worker, rows):
+        dataset[rows[0]]  # so that forking and first use are not timed
+        together.wait(timeout=300)
+        start = time.perf_counter()
         for row in rows:
             dataset[row]
+        seconds[worker] = time.perf_counter() - start
 
-    shares = np.array_split(range(len(dataset)), workers)
-    processes = [get_context("fork").Process(target=read, args=[rows]) for rows in shares]
-    read(shares[0][:1])  # whatever is loaded on first use
-    start = time.perf_counter()
+    context = get_context("fork")
+    together, seconds = context.Barrier(workers), context.Array("d", workers)
+    shares = enumerate(np.array_split(range(len(dataset)), workers))
+    processes = [context.Process(target=read, args=share) for share in shares]
     for process in processes:
         process.start()
     for process in processes:
         process.join()
         if process.exitcode:
             raise RuntimeError("m3's dataset failed")
-    return time.perf_counter() - start
+    return max(seconds)
 
 
 class _FlowSimResult(ctypes.Structure):
