@@ -39,7 +39,7 @@ UNIT = "functions/s"
 def linked_files(folder: Path, least: float, most: float, total: float = 1e12) -> list[Path]:
     """Return different programs and libraries between two sizes, up to so many bytes in all."""
     chosen: dict[bytes, Path] = {}
-    for path in sorted(folder.rglob("*")):
+    for path in sorted(folder.rglob("*.so*" if folder == LIBRARIES else "*")):
         if path.is_symlink() or not path.is_file() or not least < path.stat().st_size < most:
             continue
         with path.open("rb") as file:
