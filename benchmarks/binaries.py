@@ -7,9 +7,9 @@ stand beside its control-flow graphs.
 
 The other rows count every function of /usr/bin's programs of 50 kB to 4 MB, whatever its size.
 
-- Builds are whole commands with compiled kernels. The first starts without saved templates. The
-  others have the templates of the 30 MB of libraries, and have seen none of the programs.
+- Builds are whole commands with compiled kernels, and start without saved templates.
 - A first file is one conversion in a new process, after imports, against smda on the same file.
+  The templates of other code are those that the largest library left.
 """
 
 import hashlib
@@ -116,6 +116,7 @@ def rows(work: Path) -> Iterator[Row]:
     os.environ["SYSMILL_CACHE"] = str(cache)  # each section has a process of its own
 
     def build(case: str, inputs: list[Path], theirs: float | None, graph: str = "cfg") -> Row:
+        shutil.rmtree(cache / "templates")
         run = build_table(next(folders), "binary-graphs", inputs, graph=graph, **EVERY_FUNCTION)
         ours = json.loads(run.stdout)["tables"]["table"]["rows"] / run.seconds
         return Row(f"binary-graphs, {case}", UNIT, ours, "smda", theirs, run.peak_mb)
@@ -125,16 +126,9 @@ def rows(work: Path) -> Iterator[Row]:
             ours, theirs = pool.submit(first_file_rates, first).result()
         return Row(f"binary-graphs, a first file of 0.3 MB, {case}", UNIT, ours, "smda", theirs)
 
-    many = f"{len(programs)} different programs"
     yield first_file("no saved templates")
-    shutil.rmtree(cache / "templates")
-    yield build(f"{many}, no saved templates", programs, theirs)
-    shutil.rmtree(cache / "templates")
-    build_table(next(folders), "binary-graphs", inputs_of("usual"))
-    shutil.copytree(cache / "templates", work / "templates")
-    yield first_file("templates of other code")
     for graph in ("cfg", "dataflow"):
-        shutil.copytree(work / "templates", cache / "templates", dirs_exist_ok=True)
-        yield build(f"{many}, templates of other code: `{graph}`", programs, theirs, graph)
+        yield build(f"{len(programs)} different programs: `{graph}`", programs, theirs, graph)
     largest = max(linked_files(LIBRARIES, 4e6, 200e6), key=peers.code_bytes)
     yield build(f"{largest.name}, {largest.stat().st_size / 1e6:.0f} MB", [largest], None)
+    yield first_file("templates of other code")

@@ -101,7 +101,7 @@ class _Library:
 
     def save(self) -> None:
         """Add to the file. Of two processes that do so at once one loses, and only time."""
-        if self._path is None or self._unsaved < _WORTH_SAVING:
+        if self._path is None or self._unsaved < max(_WORTH_SAVING, len(self._known) // 32):
             return
         self._unsaved = 0
         if len(both := self._read() | self._known) <= _MOST_SAVED:
