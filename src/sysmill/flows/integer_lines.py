@@ -143,7 +143,10 @@ def _cut_into_words(
             n_words = (count + ones(edges & (newlines ^ newlines - one))) // 2 - rows * n_fields
             if n_words != n_fields and n_words != 0:
                 return rows, line, used
-            numbers[np.uint64(rows)], used = line, first + np.int64(trailing_zeros(newlines)) + 1
+            numbers[np.uint64(rows)], used = (
+                line,
+                int(first + np.int64(trailing_zeros(newlines))) + 1,
+            )
             rows, line, newlines = rows + (n_words > 0), line + 1, newlines & newlines - one
         count += ones(edges)
     return rows, line, used
