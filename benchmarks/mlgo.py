@@ -84,10 +84,10 @@ def _windows(out: Path, label: str) -> Iterator[Row]:
     }
     rounds = [{name: rate(task, 0.3) / 1e3 for name, task in tasks.items()} for _ in range(ROUNDS)]
     best = {name: max(speeds[name] for speeds in rounds) for name in tasks}
-    peer, limit = max(peers, key=best.__getitem__), ("copying", best["copying"])
-    for way in "NumPy", "to_tf":
+    plain, fastest = next(iter(peers)), max(peers, key=best.__getitem__)
+    for way, peer in itertools.product(("NumPy", "to_tf"), dict.fromkeys((plain, fastest))):
         case = f"{label}: windows, {way}"
-        yield Row(case, "k steps/s", best[way], peer, best[peer], None, *limit)
+        yield Row(case, "k steps/s", best[way], peer, best[peer], None, "copying", best["copying"])
 
 
 def _copier(shards: list[Path], batch_bytes: int, pieces: int, batches: int) -> Callable[[], None]:

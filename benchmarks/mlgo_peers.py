@@ -73,9 +73,10 @@ def generate_vocab(work: Path) -> Timing | None:
 def tf_record_readers(
     shards: list[Path], like: Mapping[str, Any], batch: int
 ) -> dict[str, Callable[[], int]]:
-    """Return two plain `TFRecordDataset`s that parse in parallel, as calls that count steps.
+    """Return three ways to read with `TFRecordDataset`, as calls that count steps.
 
-    One makes shuffled batches of windows as the trainers do, and the other only parses.
+    The first two make shuffled batches of windows as the trainers do. The first is the plain one,
+    with default arguments. The others parse in parallel, and the last does nothing else.
     """
     import tensorflow as tf
 
@@ -84,14 +85,20 @@ def tf_record_readers(
         for key, values in like.items()
         if key not in ("row", "start", "valid")
     }
-    parsed = tf.data.TFRecordDataset(list(map(str, shards))).map(
-        lambda record: tf.io.parse_single_sequence_example(record, sequence_features=features)[1],
-        num_parallel_calls=tf.data.AUTOTUNE,
-    )
-    windows = parsed.unbatch().batch(like["valid"].shape[1], drop_remainder=True)
+    records = tf.data.TFRecordDataset(list(map(str, shards)))
+
+    def parse(record: Any) -> Any:
+        return tf.io.parse_single_sequence_example(record, sequence_features=features)[1]
+
+    def in_windows(parsed: Any) -> Any:
+        windows = parsed.unbatch().batch(like["valid"].shape[1], drop_remainder=True)
+        return windows.shuffle(1024).batch(batch)
+
+    parallel = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
     datasets = {
-        "TFRecordDataset, windows": windows.shuffle(1024).batch(batch),
-        "TFRecordDataset, parsing only": parsed,
+        "plain TFRecordDataset": in_windows(records.map(parse)),
+        "parallel TFRecordDataset": in_windows(parallel),
+        "parallel TFRecordDataset that only parses": parallel,
     }
     return {
         name: functools.partial(_steps_of_next, iter(dataset.repeat()))
