@@ -83,7 +83,8 @@ class _Cursor:
         if section.flags & _COMPRESSED or section.name.startswith(".z"):
             packed = data[3 * file.word_size if section.flags & _COMPRESSED else 12 :]
             if _ZSTD in data[:4].tolist() and section.flags & _COMPRESSED:
-                data = memoryview(zstandard.ZstdDecompressor().stream_reader(packed).read(end))
+                frames = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+                data = memoryview(frames.read(end))
             else:
                 data = memoryview(zlib.decompressobj().decompress(packed, end))
         self._file, self._section, self._start = file, section, start
