@@ -41,6 +41,9 @@ from tests.binaries.toolchain import TARGETS, compile_object, graphs, library, l
         ("_ZZNK1A1fEvENKUliE_clEi", None, "A::f::'lambda'::operator()"),
         ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", "core::fmt::write"),
         ("_ZNSt7__cxx114listIiE5clearEv", None, "std::list::clear"),
+        ("_ZNSt10filesystem7__cxx114path5clearEv", None, "std::filesystem::path::clear"),
+        ("_ZNSt3__14__fs10filesystem4path5clearEv", None, "std::filesystem::path::clear"),
+        ("_ZNSt6chrono3_V212steady_clock3nowEv", None, "std::chrono::steady_clock::now"),
         ("_ZN1AIXltLi1ELi2EEE1fEv", "A<1 < 2>::f()", "A::f"),
         ("_Z1fILm3ELl4EEvv", "void f<3u, 4>()", "f"),
         ("?f@@YAP6AXH@ZH@Z", None, "f"),
@@ -113,7 +116,7 @@ def test_the_name_of_an_object_is_no_part_of_a_group(tmp_path):
     [
         ("runtime.mallocgc", "runtime.mallocgc"),
         ("runtime.memmove.abi0", "runtime.memmove"),
-        ("net/http.(*Server).Serve.func2.1", "net/http.Server.Serve"),
+        ("net/http.(*Server).Serve.deferwrap1", "net/http.Server.Serve"),
         ("sync.(*Mutex).Unlock-fm", "sync.Mutex.Unlock"),
         ("os.init.0", "os.init"),
         ("slices.Sort[go.shape.[]a/b.T,go.shape.int].gowrap1", "slices.Sort"),
@@ -124,6 +127,21 @@ def test_the_name_of_an_object_is_no_part_of_a_group(tmp_path):
 )
 def test_a_go_function_is_a_group_with_what_the_compiler_derives_from_it(symbol, group):
     assert identities(["runtime.main", symbol], ["", ""])[1] == ["runtime.main", group]
+
+
+@pytest.mark.parametrize(
+    ("written", "inlined"),
+    [
+        ("runtime.goready.func1", "runtime.recv.goready.func1"),
+        ("sync.OnceFunc.func1.1", "hash/crc32.init.OnceFunc.func3.1"),
+        ("a.(*L[[]int]).Each.func1", "b.F[int].func2.(*L[go.shape.[]int]).Each.func3"),
+        ("slices.AppendSeq[[]int]-range1", "a.F[int].AppendSeq[go.shape.[]int]-range1"),
+    ],
+)
+def test_the_copies_that_inlining_makes_of_a_go_closure_share_a_group(written, inlined):
+    symbols = ["runtime.main", written, inlined, "runtime.main.func1"]
+    _, first, second, other = identities(symbols, [""] * 4)[1]
+    assert first == second != other
 
 
 def test_outside_go_a_dot_ends_the_group():
@@ -239,6 +257,14 @@ def test_the_producer_is_the_one_that_llvm_reads(tmp_path, target, flags):
     for path in (linked, tmp_path / "source.c.o"):
         expected = re.search(r'DW_AT_producer\t\("(.*)"\)', run("llvm-dwarfdump-22", path).stdout)
         assert producers(ElfFile(np.fromfile(path, np.uint8)))[0] == expected[1]
+
+
+def test_the_producer_is_found_in_a_later_frame_of_zstandard(tmp_path):
+    names = "".join(f"int v{number}_{'x' * 2000};" for number in range(3000))
+    (tmp_path / "a.c").write_text(names)
+    run("gcc", "-g", "-fPIC", "-c", tmp_path / "a.c", "-o", tmp_path / "a.o")
+    linked = link(tmp_path / "a.so", "--compress-debug-sections=zstd", tmp_path / "a.o")
+    assert producers(ElfFile(np.fromfile(linked, np.uint8)))[0].startswith("GNU C")
 
 
 def test_damaged_debug_information_costs_only_the_label(tmp_path):

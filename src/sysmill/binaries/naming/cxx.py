@@ -13,7 +13,7 @@ _PARTS = re.compile(
 )
 _INSIDE_FUNCTION = re.compile(r"\)(?: const| volatile| &&?| \[\d+\])*'?::")
 _LOCAL_TYPE = re.compile(r"\$_\d+|'(?:lambda|unnamed)\d*'")
-_VERSIONED_STD = re.compile(r"\bstd::__(?:\d|ndk1|cxx11)::")
+_INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__(?:\d|ndk1|cxx11|fs)|_V2)::")
 
 
 def original(mangled: str) -> tuple[str, str]:
@@ -59,4 +59,4 @@ def group_of(name: str) -> str:
         else:
             group += part
     # Compilers number lambdas differently, and libraries version their namespaces.
-    return _VERSIONED_STD.sub("std::", _LOCAL_TYPE.sub("'lambda'", group.rstrip()))
+    return _INLINE_NAMESPACE.sub("", _LOCAL_TYPE.sub("'lambda'", group.rstrip()))
