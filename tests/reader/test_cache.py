@@ -85,3 +85,29 @@ def test_a_full_disk_says_what_to_set(tmp_path):
     with pytest.raises(Fault, match=r"is full.*SYSMILL_CACHE"):
         checked_copy(tmp_path / "shards/copy", write)
     assert not os.listdir(tmp_path / "shards")
+
+
+def test_eviction_spares_an_old_draft_that_a_writer_has_taken_over(tmp_path):
+    (draft := tmp_path / "shards" / f"{'0' * 64}.tmp").parent.mkdir()
+    draft.touch()
+    os.utime(draft, (0, 0))
+    with draft.open("rb") as lock:
+        copy = checked_copy(draft.with_suffix(""), lambda draft: draft.write_text("whole"))
+        assert os.path.samestat(os.fstat(lock.fileno()), copy.stat())
+
+
+def test_eviction_spares_what_was_begun_after_its_listing(tmp_path, monkeypatch):
+    old, disk_usage = copy_of(tmp_path, b"old"), shutil.disk_usage
+    for path in old.parent.iterdir():
+        os.utime(path, (0, 0))
+    draft = old.with_suffix(".tmp")
+
+    def begin_again(folder):  # the disk is looked at between the listing and the first deletion
+        if old.exists():
+            draft.touch()
+        return disk_usage(folder)
+
+    monkeypatch.setattr(cache, "_next_eviction", {})
+    monkeypatch.setattr(shutil, "disk_usage", begin_again)
+    copy_of(tmp_path, b"new")
+    assert draft.exists() and not old.exists()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sysmill.core import columns
+from sysmill.core import cache, columns
 from sysmill.core.columns import Columns
 from sysmill.core.errors import Damaged
 from sysmill.core.mapped import PartFiles, Shard, Spec
@@ -98,3 +98,18 @@ def test_maps_hold_no_file_descriptors(tmp_path):
     assert files.addresses(np.arange(50)).all()
     assert len(os.listdir("/dev/fd")) <= before
     assert files.content(49)[:4].tobytes() == b"PAR1"
+
+
+def test_a_copy_that_is_evicted_while_it_is_checked_is_made_again(tmp_path, monkeypatch):
+    files, rows, checksum = write_part(tmp_path, [30]), np.arange(1, 5), cache._checksum
+    Columns(files(), SPECS).take(rows)
+
+    def check_and_evict(path):
+        digest = checksum(path)
+        if not path.suffix:
+            path.unlink()
+        return digest
+
+    monkeypatch.setattr(cache, "TRUSTED_S", 0)
+    monkeypatch.setattr(cache, "_checksum", check_and_evict)
+    assert Columns(files(), SPECS).take(rows)["count"].tolist() == [1, 2, 3, 4]

@@ -57,6 +57,7 @@ def checked_copy(path: Path, write: Callable[[Path], None], sha256: str | None =
 
     def fill(draft: Path) -> None:
         nonlocal written
+        os.utime(draft)  # a killed writer may have left it long ago, and it is now the lock
         _evict(path.parent.parent)
         write(draft)
         written = sha256 or _checksum(draft)
@@ -140,7 +141,8 @@ def _evict(cache: Path) -> None:
             break
         for path in (copy, _seal_of(copy), copy.with_suffix(".tmp")):
             with contextlib.suppress(OSError):
-                path.unlink()
+                if path.stat().st_mtime <= used:  # or else a process is making it again
+                    path.unlink()
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from sysmill.core.cache import checked_copy
 from sysmill.core.inputs import Bytes
-from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, checked_digest, map_file
+from sysmill.core.mapped import PartFiles, PerFile, Rows, Spec, checked_digest, map_fetched
 from sysmill.core.memory import gather
 from sysmill.core.paging import Pager, request
 
@@ -89,7 +89,7 @@ class Columns:
             with draft.open("wb") as sink:
                 self._decode(file, sink)
 
-        content = map_file(checked_copy(path, write))
+        content = map_fetched(lambda: checked_copy(path, write))
         if not self._is_whole(content, shard.rows):
             raise self._files.damaged(file, f"its copy {path} is damaged, so delete that")
         self._maps.append(content)

@@ -96,7 +96,7 @@ class PartFiles:
         """Return what `content` does, as a map that lasts only as long as the result."""
         shard = self.shards[file]
         try:
-            content = map_file(self._fetch([shard])[0])
+            content = map_fetched(lambda: self._fetch([shard])[0])
         except FileNotFoundError:
             raise damaged(shard, "the file is gone") from None
         if len(content) != shard.size:
@@ -139,6 +139,14 @@ def checked_digest(shard: Shard) -> str:
     if not re.fullmatch("[0-9a-f]{64}", shard.sha256):
         raise damaged(shard, "the manifest has no checksum for it")
     return shard.sha256
+
+
+def map_fetched(fetch: Callable[[], Path]) -> Bytes:
+    """Map the file that `fetch` provides. Until then, another process may evict it from a cache."""
+    try:
+        return map_file(fetch())
+    except FileNotFoundError:
+        return map_file(fetch())
 
 
 def map_file(path: Path) -> Bytes:
