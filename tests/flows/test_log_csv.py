@@ -101,6 +101,7 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_line(tmp_path, text, words
     "flows",
     [
         [(100, 10), (200, 20), (300, 30)],
+        [(100 * step, 10 * step) for step in range(1, 7)],
         [(100, 10), (100, 10), (200, 20)],
         [(100, 10)] * 9,
         [(8 << step, 7 << step) for step in range(30)],
@@ -110,6 +111,14 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_line(tmp_path, text, words
 def test_flows_that_add_up_by_chance_are_kept(tmp_path, flows):
     text = "size,fct\n" + "".join(f"{size},{fct}\n" for size, fct in flows)
     assert [row[2:] for row in rows(tmp_path, text)] == flows
+
+
+@pytest.mark.parametrize(
+    "last", ["h10,h20,10000,0,1700,800", "h10,h20,1000,,,80"], ids=["elephant", "never started"]
+)
+def test_the_last_flow_of_an_incast_is_kept(tmp_path, last):
+    mice = "".join(f"h{host},h20,1000,0,{900 + host},80\n" for host in range(10))
+    assert len(rows(tmp_path, f"src,dst,size,start,fct,ideal\n{mice}{last}\n")) == 11
 
 
 def test_the_decimal_option_settles_the_doubt(tmp_path):
