@@ -193,6 +193,12 @@ def test_utf_16_in_a_folder_is_read_like_utf_8(parse, small_blocks, tmp_path, te
     assert convert("flow-logs", tmp_path) == expected
 
 
+def test_xml_may_declare_that_it_is_utf_16(parse):
+    declared = XML.replace('version="1.0"', 'version="1.0" encoding="UTF-16"', 1)
+    assert declared != XML
+    assert parse(declared.encode("utf-16")) == parse(XML)
+
+
 BAD_LOGS = [
     ("", {}, "empty", "empty"),
     ("size,fct\n", {}, "empty", "no flows"),

@@ -53,7 +53,7 @@ class LogFile:
     def chunks(self, log_format: Format) -> Iterator[Chunk]:
         """Parse it."""
         if log_format == "flowmonitor":
-            return flowmonitor.parse(self._blocks())
+            return flowmonitor.parse(self._stored())  # XML may declare its encoding
         blocks = whole_lines(self._blocks())
         if log_format == "csv":
             return csv_rows.parse(self.head, blocks, self._options)
@@ -82,13 +82,14 @@ class LogFile:
     def _first_line(self) -> bytes:
         return b"".join(self.head.lstrip()[:1024].splitlines()[:1])
 
+    def _stored(self, size: int | None = None) -> Iterator[bytes]:
+        if compression.split_suffix(self._name)[1]:
+            return filter(None, compression.chunks(self._name, self._content, self._max_bytes))
+        return _slices(self._content, size or BLOCK_BYTES)
+
     def _blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Yield its text in UTF-8. PowerShell's `>` and Excel's "Unicode text" write UTF-16."""
-        stored: Iterator[bytes]
-        if compression.split_suffix(self._name)[1]:
-            stored = filter(None, compression.chunks(self._name, self._content, self._max_bytes))
-        else:
-            stored = _slices(self._content, size or BLOCK_BYTES)
+        stored = self._stored(size)
         first = next(stored, b"")
         blocks = itertools.chain([first], stored)
         if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
