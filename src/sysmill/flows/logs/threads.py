@@ -20,6 +20,9 @@ def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(AHEAD, os.cpu_count() or 1))
 
 
+os.register_at_fork(after_in_child=pool.cache_clear)  # a child would wait for threads it lacks
+
+
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map lazily. The first item needs no thread, and a small log has no other."""
     running: deque[Future[Result]] = deque()
