@@ -3,6 +3,7 @@
 import contextlib
 import math
 import mmap
+import threading
 import time
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ class Status:
 
     def __init__(self, descriptor: int) -> None:
         self._cells = memoryview(mmap.mmap(descriptor, SIZE)).cast("d")
+        self._counting, self._pauses, self._used = threading.Lock(), 0, 0.0
 
     def reset(self) -> None:
         self._cells[_POSITION] = self._cells[_CONVERTING] = 0
@@ -56,9 +58,15 @@ class Status:
 
     @contextlib.contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        used = time.monotonic() - self._cells[_SINCE]
-        self._cells[_SINCE] = math.inf
+        """Stop the clock for as long as any thread is in here."""
+        with self._counting:
+            if not self._pauses:
+                self._used, self._cells[_SINCE] = time.monotonic() - self._cells[_SINCE], math.inf
+            self._pauses += 1
         try:
             yield
         finally:
-            self._cells[_SINCE] = time.monotonic() - used
+            with self._counting:
+                self._pauses -= 1
+                if not self._pauses:
+                    self._cells[_SINCE] = time.monotonic() - self._used
