@@ -66,6 +66,7 @@ def rows(work: Path, subject: Subject, shape: str) -> Iterator[Row]:
 def _commands(work: Path, kind: str, label: str) -> Iterator[Row]:
     out, files = work / "out", limits.files_in(work / "out/tables")
     arrow = "importing Arrow", run_python("-c", "import pyarrow.parquet").seconds
+    limits.hashing(files)  # a build leaves its shards out of the page cache
     hashing = "SHA-256", limits.hashing(files)
     peer = "standard tools", _script("standard_tools", out / "tables").seconds
     yield _row(f"{label}: verify", run_sysmill("verify", out), peer, hashing, arrow)
