@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any, Literal, TypeVar
 import psutil
 
 from sysmill.store.plan import InputLimits
+from sysmill.workers.channel import Channel
 from sysmill.workers.status import SIZE, Status
 
 POLL_S = 0.1
@@ -44,7 +46,8 @@ class Child:
     """A fresh interpreter, never a fork, in this process group. It dies when we do."""
 
     def __init__(self) -> None:
-        self._channel, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
         lifeline, self._lifeline = Pipe(duplex=False)
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         # A killed child leaves its temporary files, so they all go where we can remove them.
@@ -80,10 +83,10 @@ class Child:
         self.status.reset()
         try:
             self._channel.send((task, arguments, True))
-            while not self._channel.poll(POLL_S):
+            while not self._channel.wait(POLL_S):
                 on_poll(self.status)
                 self._enforce(limits)
-            outcome, answer = self._channel.recv()
+            outcome, answer = self._channel.receive()
         except (EOFError, OSError):
             raise self._death() from None
         if outcome != "done":

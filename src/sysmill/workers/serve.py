@@ -6,18 +6,19 @@ import gc
 import os
 import select
 import signal
+import socket
 import sys
-from multiprocessing.connection import Connection
 
 from sysmill.core import clock
 from sysmill.core.errors import describe
+from sysmill.workers.channel import Channel
 from sysmill.workers.status import Status
 
 
-def serve(channel: Connection, status: Status) -> None:
+def serve(channel: Channel, status: Status) -> None:
     clock.off_the_clock, clock.on_compile = status.off_the_clock, status.note_compiling
     while True:
-        task, arguments, wants_answer = channel.recv()
+        task, arguments, wants_answer = channel.receive()
         try:
             answer = "done", task(status, *arguments)
         except MemoryError:
@@ -46,5 +47,5 @@ if __name__ == "__main__":
     die_with_parent(lifeline)
     gc.set_threshold(50_000, 20, 20)  # imports make many objects and hardly any garbage
     with contextlib.suppress(EOFError, ConnectionError):
-        serve(Connection(channel), Status(page))
+        serve(Channel(socket.socket(fileno=channel)), Status(page))
     os._exit(0)
