@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sysmill.reader import counter
 from sysmill.reader.batches import Batches
 from sysmill.reader.order import EpochPlan
 
@@ -90,3 +91,20 @@ def test_a_large_shuffle_leaves_no_trace_of_neighbours():
 def test_the_order_of_a_seed_and_epoch_never_changes():
     # A run that resumes under a newer sysmill must continue with the same order.
     assert epoch(1000, 6, seed=7, epoch=3)[0] == [531, 419, 495, 344, 190, 690]
+
+
+def split_mix(seed, number):
+    state = (seed + (number + 1) * 0x9E3779B97F4A7C15) % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ state >> shift) * factor % 2**64
+    return state
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 256, 257, 258, 1000])
+def test_mixing_is_fisher_and_yates(count):
+    expected, values = list(range(count)), np.arange(count)
+    for last in range(count - 1, 0, -1):
+        other = (split_mix(5, last) >> 1) % (last + 1)
+        expected[last], expected[other] = expected[other], expected[last]
+    counter.mix(5, values)
+    assert values.tolist() == expected

@@ -11,6 +11,7 @@ from sysmill.io.mapped import PartFiles, PerFile, Rows
 from sysmill.io.paging import request
 from sysmill.jit.addresses import array_at, gather
 from sysmill.jit.compile import kernel
+from sysmill.kinds.row_finder import RowFinder
 from sysmill.reader.graphs.spans import (
     DST,
     EDGE_TYPE,
@@ -41,10 +42,11 @@ class ArrowGraphs(GraphStore):
     def __init__(self, files: PartFiles, features: int) -> None:
         self.features, self._files = features, files
         self._lines = PerFile(files, WIDTH + 2, self._open)
+        self._finder = RowFinder(files.first_row)
 
     def find(self, rows: Rows) -> tuple[Spans, Any]:
         if not self._lines.complete:
-            self._lines.covering(self._files.locate(rows)[0])
+            self._lines.covering(self._finder.locate(rows)[0])
         if is_short := self._files.pager.is_short_of_memory():
             files, within = self._files.locate(rows)
             request(self._lines.lines[files, _NODE_BOUNDS:] + 4 * within[:, None], 8)

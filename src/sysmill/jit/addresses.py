@@ -9,17 +9,18 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 import pyarrow as pa
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from sysmill.jit.buffers import prefetch
 from sysmill.jit.compile import instruction, kernel
 
 Address: TypeAlias = int | np.int64
 
 ALIGNMENT = 64
 """What TensorFlow needs to use an array without copying it."""
+CACHE_LINE = 64
 _WORTH_ALIGNING = 1 << 15  # values
 _RUNS_AHEAD = 16
 
@@ -66,16 +67,29 @@ def copy_bytes(target: Address, source: Address, size: int) -> None:
     ctypes.memmove(int(target), int(source), int(size))
 
 
+def _emit_prefetch(context: Any, builder: Any, address: Any) -> None:
+    flag = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    reading, keep, data = flag(0), flag(3), flag(1)
+    builder.call(function, [_as_pointer(context, builder, address), reading, keep, data])
+
+
+@instruction(_emit_prefetch, numba.void)
+def prefetch(address: Address) -> None:
+    """Ask the processor for a byte that will soon be read. Any address is harmless."""
+
+
 @kernel
 def gather(addresses: NDArray[np.int64], sizes: NDArray[np.int64], out: NDArray[np.uint8]) -> None:
     """Fill `out` with `sizes[i]` bytes from each of `addresses`, one run after the other.
 
     Prefetching takes a tenth off a shuffled batch of small rows.
     """
-    target = start = np.int64(out.ctypes.data)
+    target = np.int64(out.ctypes.data)
     for i in range(len(addresses)):
-        ahead = addresses[min(i + _RUNS_AHEAD, len(addresses) - 1)] - start
-        prefetch(out, ahead)  # which takes any offset
-        prefetch(out, ahead + 63)
+        ahead = addresses[min(i + _RUNS_AHEAD, len(addresses) - 1)]
+        prefetch(ahead)
+        prefetch(ahead + CACHE_LINE - 1)
         copy_bytes(target, addresses[i], sizes[i])
         target += sizes[i]

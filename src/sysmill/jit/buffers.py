@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sysmill.jit.compile import CHECK_BOUNDS, instruction
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I64 = ir.IntType(64)
 _OUTSIDE = "a kernel went outside its buffer"
 
 
@@ -88,16 +88,3 @@ def _emit_zero(context: Any, builder: Any, target: Any, at: Any, size: Any) -> N
 def zero(target: NDArray[Any], at: int, size: int) -> None:
     """Set `size` bytes to zero."""
     _window(target, at, size)[:] = 0
-
-
-def _emit_prefetch(_context: Any, builder: Any, buffer: Any, offset: Any) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    start = builder.gep(builder.bitcast(buffer.data, cgutils.voidptr_t), [offset])
-    reading, keep, data = _I32(0), _I32(3), _I32(1)
-    builder.call(function, [start, reading, keep, data])
-
-
-@instruction(_emit_prefetch, numba.void)
-def prefetch(buffer: NDArray[Any], offset: int) -> None:
-    """Ask the processor for a byte that will soon be read. Any offset is harmless."""

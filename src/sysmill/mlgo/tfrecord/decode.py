@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sysmill.io.inputs import Bytes
 from sysmill.io.mapped import Rows
 from sysmill.jit import buffers
-from sysmill.jit.addresses import array_at
-from sysmill.jit.buffers import prefetch, read_i64, read_u8, write_i64
+from sysmill.jit.addresses import CACHE_LINE, array_at, prefetch
+from sysmill.jit.buffers import read_i64, read_u8, write_i64
 from sysmill.jit.compile import inlined, kernel
 from sysmill.mlgo.logs.header import DOUBLE
 from sysmill.mlgo.tfrecord import wire
@@ -35,7 +35,7 @@ _WINDOW = np.dtype([
     ("steps", np.int64),
 ])  # fmt: skip
 
-_AHEAD, _AHEAD_BYTES, _CACHE_LINE = 16, 4096, 64
+_AHEAD, _AHEAD_BYTES = 16, 4096
 _VARINT_MASKS = np.array([(1 << 7 * size) - 1 if size < 10 else -1 for size in range(16)])
 
 
@@ -152,8 +152,8 @@ def decode(
         window["line"], window["skip"] = record["first_line"] + start // spacing, start % spacing
         window["span"] = min(spacing, steps - start + window["skip"])
         window["steps"] = min(window_steps, steps - start) if window_steps else steps
-        for byte in range(0, 2 * line_bytes, _CACHE_LINE):
-            prefetch(step_offsets, window["line"] * line_bytes + byte)
+        for byte in range(0, 2 * line_bytes, CACHE_LINE):
+            prefetch(np.int64(step_offsets.ctypes.data) + window["line"] * line_bytes + byte)
     # List by list, since a list's steps look alike and so their branches are predicted.
     for number in range(len(layouts)):
         layout, to = layouts[number], list_offsets[number]
@@ -169,9 +169,9 @@ def decode(
                 later, later_list = later % len(rows), min(number + 1, len(layouts) - 1)
             at, stop = _bounds(step_offsets, windows[later]["line"], later_list)
             address = windows[later]["address"]
-            first, last = address + at & -_CACHE_LINE, address + min(stop, at + _AHEAD_BYTES)
-            for cache_line in range(first, last if stop else first, _CACHE_LINE):
-                prefetch(array_at(cache_line, 1, np.uint8), 0)
+            first, last = address + at & -CACHE_LINE, address + min(stop, at + _AHEAD_BYTES)
+            for cache_line in range(first, last if stop else first, CACHE_LINE):
+                prefetch(cache_line)
 
             window = windows[position]
             example = array_at(window["address"], window["size"], np.uint8)
