@@ -13,6 +13,7 @@ from sysmill.io import cache
 from sysmill.io.cache import Cache
 from sysmill.io.mapped import PartFiles, Shard, Spec
 from sysmill.io.paging import map_file
+from sysmill.io.recycling import Recycler
 from sysmill.kinds.columns import Columns
 from sysmill.kinds.row_finder import RowFinder
 
@@ -47,7 +48,7 @@ def write_part(folder, counts):
 
 
 def local_files(shards, cache):
-    return PartFiles(shards, lambda shard: map_file(Path(shard.location)), Cache(cache))
+    return PartFiles(shards, lambda shard, _: map_file(Path(shard.location)), Cache(cache))
 
 
 def test_columns_give_what_arrow_takes(tmp_path):
@@ -60,6 +61,36 @@ def test_columns_give_what_arrow_takes(tmp_path):
     assert taken["pair"].tolist() == expected["pair"]
     assert taken["pairs"].tolist() == [pair for pairs in expected["pairs"] for pair in pairs]
     assert Columns(files(), SPECS).take(rows[:0])["pairs"].shape == (0, 2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_columns_of_any_widths_come_back_as_written(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    count, types = int(random.integers(1, 300)), ["?", "i1", "u2", "i4", "f4", "u8", "f8"]
+    written, arrays = {}, {}
+    for name in "abcdefgh"[: 1 + seed]:
+        shape = [(), (1,), (3,), (40,)][random.integers(4)]
+        written[name] = random.integers(0, 100, (count, *shape)).astype(random.choice(types))
+        items = pa.array(written[name].reshape(-1))
+        arrays[name] = pa.FixedSizeListArray.from_arrays(items, *shape) if shape else items
+    pq.write_table(pa.table(arrays), path := tmp_path / "0.parquet", row_group_size=100)
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    files = local_files([Shard(str(path), "train", count, path.stat().st_size, digest)], tmp_path)
+    specs = {name: Spec(values.dtype.type, values.shape[1:]) for name, values in written.items()}
+    rows = random.integers(0, count, 101)
+    for name, values in Columns(files, specs).take(rows).items():
+        np.testing.assert_array_equal(values, written.pop(name)[rows], strict=True)
+    assert not written
+
+
+def test_a_buffer_is_used_again_only_when_no_view_of_it_is_left():
+    recycler = Recycler()
+    view = np.frombuffer(recycler.empty(100).data, np.uint8)[:10]
+    address, other = view.ctypes.data, recycler.empty(100)
+    assert other.ctypes.data != address
+    del view
+    assert recycler.empty(150).ctypes.data == address
+    assert len(recycler.empty(1000)) == 1000
 
 
 def test_rows_are_found_among_empty_tiny_and_large_files():

@@ -84,7 +84,7 @@ def test_a_changed_value_is_noticed_also_in_a_shard_that_was_whole_before(tmp_pa
 
 
 def test_a_changed_shard_is_never_read_out_of_bounds(tmp_path, monkeypatch):
-    monkeypatch.setattr("sysmill.reader.built._is_intact", lambda *_: True)  # as if listed so
+    monkeypatch.setattr("sysmill.reader.fetch.require_checksum", lambda *_: None)  # as if listed so
     rng = random.Random(1)
     write_dataset(tmp_path, [graph(rng, f"f{n}") for n in range(6)])
     (shard,) = (tmp_path / "tables/functions/data").iterdir()

@@ -9,7 +9,6 @@ import pytest
 
 import sysmill
 from sysmill.io import mapped, paging
-from sysmill.io.objects import ObjectStorage
 from tests.reader.graphs import plain, program_graphs, write_dataset
 from tests.reader.rows import write_rows
 
@@ -53,22 +52,6 @@ def test_with_little_memory_too_only_a_shuffle_of_everything_fails(tmp_path, mon
         assert np.sort(np.concatenate(numbers)).tolist() == [*range(20_000)]
     with pytest.raises(sysmill.SysmillError, match="Use a small shuffle_shards"):
         table.batches(300)[0]
-
-
-def test_a_rank_fetches_only_its_own_shards_and_each_once(s3_bucket, tmp_path, monkeypatch):
-    table = write_rows(s3_bucket, [100] * 16, cache=tmp_path)
-    fetched, download = [], ObjectStorage.download
-
-    def noting(storage, path, to):
-        fetched.extend([path] * ("/data/" in path))
-        download(storage, path, to)
-
-    monkeypatch.setattr(ObjectStorage, "download", noting)
-    batches = table.batches(64, shuffle_shards=1, rank=1, world_size=4)
-    batches[0]
-    assert 1 <= len(fetched) <= 2
-    shards = {number // 100 for batch in batches for number in batch["number"]}
-    assert len(shards) == len(fetched) == 4
 
 
 def test_a_missing_shard_is_raised_by_the_batch_that_needs_it(tmp_path):

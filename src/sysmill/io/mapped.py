@@ -32,6 +32,8 @@ MAX_OPEN_FILES = 16_384
 """Of one part, between batches. Linux gives a process 65,530 maps."""
 KEPT_MEMORY_SHARE, MAX_MEMORY_SHARE = 0.5, 0.75
 """What may be held of files that have no place in the cache: between batches, and for one."""
+PASSING_MEMORY_SHARE = 1 / 16
+"""What the files that are passing may take, if they are to skip the cache. A machine has ranks."""
 
 _mutex = threading.Lock()  # only ever held briefly, so a fork can wait for it
 if hasattr(os, "register_at_fork"):
@@ -57,6 +59,10 @@ class Shard(NamedTuple):
     sha256: str
 
 
+Fetch: TypeAlias = Callable[[Shard, bool], Bytes]
+"""Returns a shard's bytes. It is told if they are needed briefly, and memory has room for them."""
+
+
 class Pin:
     """Holds what was released while it was the newest pin, and the pin that came next."""
 
@@ -74,15 +80,16 @@ class PartFiles:
     `addresses` and `sysmill.jit.addresses.array_at`.
     """
 
-    def __init__(self, shards: Sequence[Shard], fetch: Callable[[Shard], Bytes], cache: Cache):
+    def __init__(self, shards: Sequence[Shard], fetch: Fetch, cache: Cache) -> None:
         self.shards, self.cache, self._fetch = shards, cache, fetch
         self.first_row: Rows = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)
         self.sizes: Rows = np.array([shard.size for shard in shards], np.int64)
         self.pager = Pager(int(self.sizes.sum()))
         self.passing: set[int] = set()
-        """Files that will be released soon, so that their decoded copies are not worth caching."""
+        """Files that will be released soon, so that copies of them are seldom worth caching."""
         self.is_overfull = False
         self._kept: dict[int, dict[Any, Any]] = {}
+        self._fetching: dict[tuple[int, int], threading.Lock] = {}
         self._bytes_in_memory = 0
         self._releases = np.zeros(len(shards), np.int64)
         self._per_file: weakref.WeakSet[PerFile] = weakref.WeakSet()
@@ -98,18 +105,15 @@ class PartFiles:
 
     def content(self, file: int) -> Bytes:
         """Return a file's bytes, which are as many as the manifest says, and keep them."""
-        return self.kept(file, "content", lambda: self.map(file))
+        # One thread fetches, and the others wait. A fork must not wait for its parent's threads.
+        with self._fetching.setdefault((os.getpid(), file), threading.Lock()):
+            return self.kept(file, "content", lambda: self._fetched(file))
 
     def map(self, file: int) -> Bytes:
-        """Return what `content` does, as a map that lasts only as long as the result."""
-        shard, content = self.shards[file], self._kept.get(file, {}).get("content")
-        try:
-            content = self._fetch(shard) if content is None else content
-        except FileNotFoundError:
-            raise damaged(shard, "the file is gone") from None
-        if len(content) != shard.size:
-            raise damaged(shard, f"it has {counted(len(content), 'byte')}, not {shard.size}")
-        return content
+        """Return what `content` does, and keep it only if the file is passing."""
+        if file in self.passing or "content" in self._kept.get(file, {}):
+            return self.content(file)
+        return self._fetched(file)
 
     def prefetch(self, files: Sequence[int]) -> None:
         """Get the `content` of these files side by side."""
@@ -183,8 +187,10 @@ class PartFiles:
             return content if copy is None else copy
 
         content = self.kept(file, layout, make)
-        with _mutex:
-            self._bytes_in_memory -= _bytes_held([self._kept.get(file, {}).pop("content", None)])
+        if file not in self.passing:  # which another layout would have to download again
+            with _mutex:
+                stored = self._kept.get(file, {}).pop("content", None)
+                self._bytes_in_memory -= _bytes_held([stored])
         return content
 
     def kept(self, file: int, key: Any, make: Callable[[], Kept]) -> Kept:
@@ -236,6 +242,16 @@ class PartFiles:
         """Return the error for a file whose content is wrong."""
         return damaged(self.shards[file], cause)
 
+    def _fetched(self, file: int) -> Bytes:
+        shard, passing = self.shards[file], [*self.passing]
+        fits = self.sizes[passing].sum() <= PASSING_MEMORY_SHARE * memory_bytes()
+        try:
+            content = self._fetch(shard, file in passing and bool(fits))
+        except FileNotFoundError:
+            raise damaged(shard, "the file is gone") from None
+        require_size(shard, len(content))
+        return content
+
     @staticmethod
     def _is_over(files: int, bytes_in_memory: int) -> bool:
         return files > MAX_OPEN_FILES or bytes_in_memory > KEPT_MEMORY_SHARE * memory_bytes()
@@ -281,6 +297,12 @@ class PerFile:
 def damaged(shard: Shard, cause: str) -> Damaged:
     """Return the error for a file that is not as it was written."""
     return Damaged(f"{shard.location}: {cause}. Run `sysmill verify` on the dataset.")
+
+
+def require_size(shard: Shard, size: int) -> None:
+    """Raise `Damaged` unless this is the shard's size."""
+    if size != shard.size:
+        raise damaged(shard, f"it has {counted(size, 'byte')}, not {shard.size}")
 
 
 def require_checksum(shard: Shard, sha256: str) -> None:

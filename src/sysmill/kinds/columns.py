@@ -9,7 +9,7 @@ which come after all records, and their number. A null string has the position 0
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 from sysmill.io.inputs import Bytes
 from sysmill.io.mapped import PartFiles, PerFile, Rows, Spec
 from sysmill.io.paging import Pager, request
+from sysmill.io.recycling import Recycler
 from sysmill.jit.addresses import gather
 from sysmill.kinds.loader import starts_of
 from sysmill.kinds.row_finder import RowFinder
+from sysmill.kinds.transpose import to_columns, to_records
 
 _PLACE = np.dtype((np.int64, (2,)))
-_DECODED_BYTES = 1 << 20  # of records at a time, which the processor's cache holds
+_DECODED_BYTES = 2 << 20  # of records at a time, which the processor's cache holds
 _ALIGNMENT = 8
 _TEXTS = (str, bytes)
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
@@ -74,9 +76,12 @@ class Columns:
         self._files, self._specs = files, specs
         self._items = {name: _item_type(spec) for name, spec in specs.items()}
         self._lists = [name for name, s in specs.items() if None in s.shape or s.dtype in _TEXTS]
-        fields = self._items | dict.fromkeys(self._lists, _PLACE)
-        self._record = np.dtype(list(fields.items()), align=True)
+        self._field_types = self._items | dict.fromkeys(self._lists, _PLACE)
+        self._record = np.dtype(list(self._field_types.items()), align=True)
         self._offsets = {name: field[1] for name, field in (self._record.fields or {}).items()}
+        sizes = [field.itemsize for field in self._field_types.values()]
+        self._fields = np.array([[*self._offsets.values()], sizes], np.int64).T.copy()
+        self._recycler = Recycler()
         self._finder, self._starts = RowFinder(files.first_row), PerFile(files, 1, self._open)
         least_bytes = max(files.first_row[-1] * self._record.itemsize, files.sizes.sum())
         self._pager = Pager(int(least_bytes))
@@ -89,13 +94,14 @@ class Columns:
         if not self._specs:
             return {}
         starts, addresses = self._locate(rows)
-        records = _copied(addresses, np.ones_like(rows), self._record)
+        fields = {name: np.empty(len(rows), kind) for name, kind in self._field_types.items()}
+        to_columns(addresses, self._fields, _addresses_of(fields.values()))
         batch: dict[str, Any] = {}
         for name, item in self._items.items():
             if name not in self._lists:
-                batch[name] = records[name].copy()
+                batch[name] = fields[name]
                 continue
-            positions, lengths = records[name].T.copy()
+            positions, lengths = fields[name].T.copy()
             values = _copied(self._requested(starts + positions, lengths, item), lengths, item)
             offsets = starts_of(lengths)
             if (dtype := self._specs[name].dtype) in _TEXTS:
@@ -144,36 +150,41 @@ class Columns:
                 return False
         return True
 
-    def _decode(self, parquet: Any) -> Any:
-        # Arrow's pool reuses the pages of a released file, where `malloc` faults in fresh ones.
-        room = pa.allocate_buffer(end := parquet.metadata.num_rows * self._record.itemsize)
-        left, items = np.frombuffer(room, self._record), []
-        # A group at a time, since the rows of a list may be of any size.
-        for group in range(parquet.num_row_groups):
-            table = parquet.read_row_group(group, list(self._items), use_threads=False)
-            for batch in table.to_batches(1 + _DECODED_BYTES // self._record.itemsize):
-                records, left = left[: len(batch)], left[len(batch) :]
-                records.view(np.uint8).fill(0)
-                for name, item in self._items.items():
-                    values, lengths = flattened(batch[name], self._specs[name])
-                    count = len(batch) if lengths is None else lengths.sum()
-                    if values.nbytes != count * item.itemsize:
-                        raise ValueError(f"column {name!r} lacks items of shape {item.shape}")
-                    if lengths is None:
-                        records[name] = values.reshape(len(batch), *item.shape)
-                        continue
+    def _decode(self, parquet: Any) -> Bytes:
+        size = self._record.itemsize
+        left = records = self._recycler.empty(end := parquet.metadata.num_rows * size)
+        items: list[Bytes] = []
+        for batch in self._batches(parquet):
+            columns = []
+            for name, item in self._items.items():
+                values, lengths = flattened(column := batch[name], self._specs[name])
+                count = len(batch) if lengths is None else lengths.sum()
+                if values.nbytes != count * item.itemsize:
+                    raise ValueError(f"column {name!r} lacks items of shape {item.shape}")
+                if lengths is not None:
                     positions = end + (lengths.cumsum() - lengths) * item.itemsize
-                    if batch[name].null_count:
-                        positions[batch[name].is_null().to_numpy(zero_copy_only=False)] = 0
-                    records[name] = np.stack([positions, lengths], axis=1)
-                    items += [
-                        values.view(np.uint8),
-                        np.zeros(-values.nbytes % _ALIGNMENT, np.uint8),
-                    ]
-                    end += values.nbytes + len(items[-1])
+                    if column.null_count:
+                        positions[column.is_null().to_numpy(zero_copy_only=False)] = 0
+                    padding = np.zeros(-values.nbytes % _ALIGNMENT, np.uint8)
+                    items += [values.view(np.uint8), padding]
+                    end += values.nbytes + len(padding)
+                    values = np.stack([positions, lengths], axis=1)
+                columns.append(values)
+            filled, left = left[: len(batch) * size], left[len(batch) * size :]
+            to_records(_addresses_of(columns), self._fields, size, filled)
         if len(left):
             raise ValueError("it has fewer rows than it says")
-        return np.concatenate([np.frombuffer(room, np.uint8), *items]) if items else room
+        return np.concatenate([records, *items]) if items else records
+
+    def _batches(self, parquet: Any) -> Iterator[pa.RecordBatch]:
+        """Yield no more than a row group at a time, since the rows of a list may be of any size."""
+        rows = 1 + _DECODED_BYTES // self._record.itemsize
+        for group in range(parquet.num_row_groups):
+            yield from parquet.iter_batches(rows, [group], [*self._items], use_threads=False)
+
+
+def _addresses_of(arrays: Iterable[NDArray[Any]]) -> Rows:
+    return np.array([array.ctypes.data for array in arrays], np.int64)
 
 
 def _item_type(spec: Spec) -> np.dtype[Any]:

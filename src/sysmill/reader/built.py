@@ -6,22 +6,21 @@ import json
 import math
 import os
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from sysmill.errors import UsageError, unknown
-from sysmill.io.cache import Cache, checksum_of, file_checksum
-from sysmill.io.inputs import Bytes
-from sysmill.io.mapped import PartFiles, Shard, checked_digest, damaged, require_checksum
-from sysmill.io.paging import in_memory, map_file
+from sysmill.io.cache import Cache
+from sysmill.io.mapped import PartFiles, Shard
 from sysmill.io.storage import Storage, open_storage
 from sysmill.io.threads import in_parallel
 from sysmill.kinds.kind import TABLE_WIDE
 from sysmill.kinds.loader import StoredTable
 from sysmill.reader.dataset import Dataset
+from sysmill.reader.fetch import LocalShards, RemoteShards
 from sysmill.reader.remote import request
 from sysmill.source import cache_folder
 from sysmill.store.manifest import (
@@ -120,37 +119,6 @@ class TableFiles:
             for f in self._entry["files"]
             if f["part"] == part and f["split"] in splits
         ]
-        fetch: Callable[[Shard], Bytes] = functools.partial(
-            _remote_shard, self._storage, self._cache
-        )
         if self._storage.is_local:
-            fetch = functools.partial(_local_shard, self._cache, set())
-        return PartFiles(shards, fetch, self._cache)
-
-
-def _local_shard(cache: Cache, checked: set[Shard], shard: Shard) -> Bytes:
-    """Check Arrow here. Parquet is checked when it is decoded, and a TFRecord record by record."""
-    content = map_file(path := Path(shard.location))
-    if path.suffix == ".arrow" and len(content) == shard.size and shard not in checked:
-        if not _is_intact(shard, cache):
-            raise damaged(shard, "its checksum is not the manifest's")
-        checked.add(shard)
-    return content
-
-
-def _is_intact(shard: Shard, cache: Cache) -> bool:
-    return checksum_of(Path(shard.location), cache.folder) == shard.sha256
-
-
-def _remote_shard(storage: Storage, cache: Cache, shard: Shard) -> Bytes:
-    """Map a shard's copy in the cache, or if it can have none, hold the shard in memory."""
-
-    def download(draft: Path) -> None:
-        request(storage, type(storage).download, path, draft)
-        require_checksum(shard, file_checksum(draft))
-
-    path, name = shard.location.removeprefix(storage.url("")), f"shards/{checked_digest(shard)}"
-    if (content := cache.add(name, shard.size, download, shard.sha256)) is None:
-        content = in_memory(request(storage, type(storage).read, path))
-        require_checksum(shard, hashlib.sha256(content.data).hexdigest())
-    return content
+            return PartFiles(shards, LocalShards(self._cache), self._cache)
+        return PartFiles(shards, RemoteShards(self._storage, self._cache, shards), self._cache)

@@ -22,6 +22,9 @@ from sysmill.kinds.loader import starts_of
 from sysmill.reader import counter
 from sysmill.reader.rows import RowSampler
 
+_OPEN_SPELLS = 3
+"""With one fewer the network is often idle, and an epoch of graphs takes a seventh longer."""
+
 _streams: "weakref.WeakValueDictionary[int, ShardStream]" = weakref.WeakValueDictionary()
 
 
@@ -87,7 +90,7 @@ class ShardOrder:
 
 
 class ShardStream:
-    """One rank's stretch. It opens the next spell in the background, and releases those before."""
+    """One rank's stretch. It opens the next spells in the background, and releases those before."""
 
     _process: int
     _ready: range
@@ -96,7 +99,7 @@ class ShardStream:
     def __init__(self, order: ShardOrder, rank: int) -> None:
         self.order, self._edges = order, order.spells(rank)
         self._stored = order.sampler.table.loader.stored
-        self._spell_items = functools.lru_cache(maxsize=3)(order.spell_items)
+        self._spell_items = functools.lru_cache(maxsize=_OPEN_SPELLS)(order.spell_items)
         self._open_files: set[int] = set()
         self._forget_threads()
         _streams[id(self)] = self
@@ -117,7 +120,9 @@ class ShardStream:
         if (needed := self._spells(first, end)) == self._ready:
             return
         with self._lock:
-            wanted = range(needed.start, min(needed.stop + 1, len(self._edges) - 1))
+            # Whoever takes a single batch should not pay for much more.
+            stop = max(needed.stop + 1, needed.start + _OPEN_SPELLS if self._ready else 0)
+            wanted = range(needed.start, min(stop, len(self._edges) - 1))
             for spell in self._opening.keys() - wanted:
                 wait(self._opening.pop(spell))
             self._hold({*self.order.files(self._edges[wanted.start], self._edges[wanted.stop])})
