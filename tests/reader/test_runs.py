@@ -24,6 +24,12 @@ def test_a_run_takes_a_label_and_a_weight_that_its_flows_share(dataset):
     assert backwards.batches(6, weights="y")[0]["y"].tolist() == [1] * 6
 
 
+def test_flows_may_share_a_label_through_lines_of_their_own(dataset):
+    table = dataset.table("flows", unit="run")
+    table = table.join({"flow": range(30), "y": [7] * 30}, on="flow")
+    assert table.batches(6)[0]["y"].tolist() == [7] * 6
+
+
 def test_the_first_flow_never_stands_for_its_run(dataset):
     table = dataset.table("flows", unit="run")
     of_flows = table.join({"flow": range(30), "y": range(30)}, on="flow")

@@ -75,7 +75,7 @@ class Sources:
         for name in (name for name in self.wanted() if name not in given and name not in index):
             self.find(name, [*given])
             lookups = [s for s in (*self.labels, *self._further) if name in s.values.column_names]
-            if not lookups or (lookups[0].lines()[rows] != lookups[0].lines()[rows - 1]).any():
+            if not lookups or _changes(lookups[0], name, rows):
                 yield name
 
     def record(self, row: int) -> dict[str, Any]:
@@ -152,6 +152,12 @@ def look_up(lookup: Lookup, name: str, rows: Rows | None) -> pa.ChunkedArray:
     """Return a column of a lookup at some rows, or at all, with null where a row has no line."""
     lines = lookup.lines() if rows is None else lookup.lines()[rows]
     return lookup.values[name].take(pa.array(lines, mask=lines < 0))
+
+
+def _changes(lookup: Lookup, name: str, rows: Rows) -> bool:
+    """Tell whether a column differs between any of these rows and the one before it."""
+    rows = rows[lookup.lines()[rows] != lookup.lines()[rows - 1]]
+    return not look_up(lookup, name, rows).equals(look_up(lookup, name, rows - 1))
 
 
 class _HeldColumn:
