@@ -1,16 +1,18 @@
 """An epoch with `shuffle_shards` from an object store, through a cache a fifth of the table's size.
 
 The store is SeaweedFS on loopback (the program `weed`), behind a relay that holds each request for
-30 ms. Store, relay and reader share the machine. Figures are medians of three rounds.
+30 ms. Store, relay and reader share the machine. Figures are medians of five rounds. Each opens the
+table anew with an empty cache, and times its first epoch and its second.
 
 The limit downloads every shard into memory, and neither checksums, stores nor shuffles it. It
 decodes Parquet with pyarrow. Nothing decodes the other formats faster than their loaders, so those
 read the shard's local copy in order. It takes as many shards at a time as the epoch mixes, or as
-the epoch may be fetching, whichever is faster.
+the epoch may be fetching, whichever is faster. A further row shows what SHA-256 alone adds to it.
 """
 
 import asyncio
 import contextlib
+import hashlib
 import multiprocessing
 import os
 import shutil
@@ -29,7 +31,7 @@ from benchmarks.harness import Row
 from sysmill.io.storage import open_storage
 from sysmill.io.threads import in_parallel
 
-DELAY_S, AT_ONCE, RANKS, ROUNDS = 0.03, 4, 8, 3
+DELAY_S, AT_ONCE, RANKS, ROUNDS = 0.03, 4, 8, 5
 
 
 def rows(built: dict[str, Path], work: Path) -> Iterator[Row]:
@@ -54,18 +56,23 @@ def _measure(bucket: str, out: Path, kind: str, cache: Path) -> Iterator[Row]:
         shutil.rmtree(cache, ignore_errors=True)
         return sysmill.open(bucket, cache=cache, cache_limit_mb=limit_mb).table("table")
 
-    def epoch() -> float:
-        table, start = fresh(int(data.sizes.sum() / 5e6)), time.perf_counter()
-        count = sum(len(batch["row"]) for batch in table.batches(size, shuffle_shards=AT_ONCE))
-        return count / (time.perf_counter() - start)
+    def epoch(table, number: int) -> float:
+        start = time.perf_counter()
+        batches = table.batches(size, epoch=number, shuffle_shards=AT_ONCE)
+        return sum(len(batch["row"]) for batch in batches) / (time.perf_counter() - start)
 
-    rounds = [
-        (epoch(), max(_limit(bucket, out, size, n) for n in (AT_ONCE, 2 * AT_ONCE)))
-        for _ in range(ROUNDS)
-    ]
-    speed, limit = np.median(rounds, axis=0)
+    def limit(checksum: bool) -> float:
+        return max(_limit(bucket, out, size, n, checksum) for n in (AT_ONCE, 2 * AT_ONCE))
+
+    def one_round() -> list[float]:
+        table = fresh(int(data.sizes.sum() / 5e6))
+        return [epoch(table, 0), epoch(table, 1), limit(True), limit(False)]
+
+    *speeds, best = np.median([one_round() for _ in range(ROUNDS)], axis=0)
     case = f"{kind}, {data.sizes.sum() / 1e6:,.0f} MB in {len(data)} shards on S3"
-    yield Row(f"{case}: one epoch", "rows/s", speed, limit="download and decode", at_limit=limit)
+    names = "first epoch", "second epoch", "the limit with checksums"
+    for name, speed in zip(names, speeds, strict=True):
+        yield Row(f"{case}: {name}", "rows/s", speed, limit="download and decode", at_limit=best)
 
     shares = []
     for rank in range(RANKS):
@@ -76,7 +83,7 @@ def _measure(bucket: str, out: Path, kind: str, cache: Path) -> Iterator[Row]:
     yield Row(f"{case}: the most that one of {RANKS} ranks fetches", "%", 100 * max(shares))
 
 
-def _limit(bucket: str, out: Path, size: int, at_once: int) -> float:
+def _limit(bucket: str, out: Path, size: int, at_once: int, checksum: bool) -> float:
     """Return the rows a second at which shards are downloaded and decoded, so many at a time."""
     storage, local = open_storage(bucket), sysmill.open(out, cache=out.with_name("cache"))
     table = local.table("table")
@@ -86,6 +93,8 @@ def _limit(bucket: str, out: Path, size: int, at_once: int) -> float:
 
     def download_and_decode(file: int) -> None:
         content = storage.read(str(Path(data.shards[file].location).relative_to(out)))
+        if checksum:
+            hashlib.sha256(content).digest()
         if data.is_parquet():
             pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
         else:
