@@ -30,8 +30,8 @@ from benchmarks import mlgo_peers
 from benchmarks.harness import WORKERS, Row, Subject, Timing, build_table, peer_path, rate
 from sysmill.io.compression import decompress
 from sysmill.io.paging import map_file
-from sysmill.jit.addresses import array_at
-from sysmill.jit.buffers import copy, prefetch, zero
+from sysmill.jit.addresses import array_at, prefetch
+from sysmill.jit.buffers import copy, zero
 from sysmill.mlgo import Corpus, read_log
 from sysmill.source import PACKAGE
 
@@ -112,7 +112,7 @@ def _copy_pieces(addresses: np.ndarray, size: int, out: np.ndarray, room: int) -
     for piece in range(len(addresses)):
         later = addresses[min(piece + 24, len(addresses) - 1)]
         for line in range(later & -64, later + size, 64):
-            prefetch(array_at(line, 1, np.uint8), 0)
+            prefetch(line)
         copy(out, piece * room, array_at(addresses[piece], size, np.uint8), 0, min(size, room))
         if room > size:
             zero(out, piece * room + size, room - size)
