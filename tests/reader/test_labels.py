@@ -195,3 +195,20 @@ def test_a_loader_gives_heterogeneous_graphs_to_dgl_and_pyg(stars):
         assert plain(one.nodes["item"].data["x"]) == plain(other["item"].x) == [n] * length_of(n)
         assert plain(one.edges["of"].data["w"]) == plain(other["of"].w) == [-n] * length_of(n)
         assert [*map(plain, one.edges())] == plain(other["of"].edge_index)
+
+
+@pytest.mark.parametrize("as_runs", [False, True])
+def test_rows_in_a_run_share_their_label(tmp_path, monkeypatch, as_runs):
+    if as_runs:
+        monkeypatch.setattr("sysmill.reader.sources._MANY_ROWS", 1)
+        monkeypatch.setattr("sysmill.reader.sources._LONG_RUN", 1)
+    groups = [9, 0, 4, 5, 2]  # of three rows each
+    labels = {"group": [f"g{n}" for n in groups], "y": groups, "text": [*map(str, groups)]}
+    labels["list"] = [[n] * (n % 3) for n in groups]
+    table = write_rows(tmp_path, [10, 20], cache=tmp_path / "cache").join(labels, on="group")
+    [batch] = table.batches(30)
+    expected = [n if n in groups else None for n in batch["row"] // 3]
+    assert batch["y"].tolist() == [-1 if n is None else n for n in expected]
+    assert batch["text"] == [None if n is None else str(n) for n in expected]
+    assert batch["list"].tolist() == [n for n in expected if n for _ in range(n % 3)]
+    assert [table[row]["y"] for row in batch["row"]] == expected

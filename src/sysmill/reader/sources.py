@@ -1,7 +1,7 @@
 """Where a table's columns are: in its parts, in its loader's lookups, or in a user's labels."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,9 +14,12 @@ from sysmill.kinds.columns import batch_specs, flattened, row_spec
 from sysmill.kinds.loader import GRAPH_KEYS, Batch, GraphLoader, Loader, Lookup, ranges, starts_of
 from sysmill.kinds.parquet_loader import ParquetLoader, record_value
 from sysmill.kinds.parts import ADDED
+from sysmill.kinds.row_finder import RowFinder
 
 Source: TypeAlias = str | Lookup
 """A part's name, or a lookup."""
+
+_MANY_ROWS, _LONG_RUN = 1 << 22, 4096
 
 
 class Sources:
@@ -160,13 +163,28 @@ def _changes(lookup: Lookup, name: str, rows: Rows) -> bool:
     return not look_up(lookup, name, rows).equals(look_up(lookup, name, rows - 1))
 
 
+def _compacted(
+    values: pa.ChunkedArray, lines: Rows
+) -> tuple[pa.ChunkedArray, Callable[[Rows], Rows]]:
+    """Return the values, and what finds rows' lines in little enough for the processor's cache.
+
+    With a line for each of 45 million flows, a label of their inputs slows a batch by a sixth.
+    """
+    is_first = np.append(True, lines[1:] != lines[:-1])
+    if len(lines) < max(_MANY_ROWS, _LONG_RUN * int(np.count_nonzero(is_first))):
+        return values, lines.astype(np.min_scalar_type(-len(values) - 1)).take
+    runs, lines = RowFinder(np.flatnonzero(np.append(is_first, True))), lines[is_first]
+    return values.take(pa.array(lines, mask=lines < 0)), lambda rows: runs.locate(rows)[0]
+
+
 class _HeldColumn:
     """A column in memory, which gives what `ParquetLoader` would. The line -1 is null."""
 
     def __init__(self, name: str, values: pa.ChunkedArray, lines: Rows | None) -> None:
         self._name, self._spec = name, row_spec(values.type)
-        # Narrow numbers stay in the processor's cache, where a shuffle finds them sooner.
-        self._lines = None if lines is None else lines.astype(np.min_scalar_type(-len(values) - 1))
+        self._lines_of: Callable[[Rows], Rows] = lambda rows: rows
+        if lines is not None:
+            values, self._lines_of = _compacted(values, lines)
         self._values = pa.concat_arrays([*values.chunks, pa.nulls(1, values.type)])
         self._starts: Rows | None = None
         if self._spec and self._spec.dtype in (str, bytes):
@@ -180,13 +198,13 @@ class _HeldColumn:
             self._items = numbers.reshape(count, *(n for n in self._spec.shape if n is not None))
 
     def record(self, row: int) -> dict[str, Any]:
-        line = row if self._lines is None else int(self._lines[row])
+        line = int(self._lines_of(np.array([row]))[0])
         return {self._name: record_value(self._values[line])}
 
     def batch(self, rows: Rows) -> Batch:
         if not self._spec:
             return {}
-        lines = rows if self._lines is None else self._lines.take(rows)
+        lines = self._lines_of(rows)
         if self._starts is None:
             items = self._items.take(lines, axis=0)
             return {self._name: items.tolist() if items.dtype.hasobject else items}
