@@ -13,7 +13,6 @@ from sysmill.io import cache
 from sysmill.io.cache import Cache
 from sysmill.io.mapped import PartFiles, Shard, Spec
 from sysmill.io.paging import map_file
-from sysmill.io.recycling import Recycler
 from sysmill.kinds.columns import Columns
 from sysmill.kinds.row_finder import RowFinder
 
@@ -81,16 +80,6 @@ def test_columns_of_any_widths_come_back_as_written(tmp_path, seed):
     for name, values in Columns(files, specs).take(rows).items():
         np.testing.assert_array_equal(values, written.pop(name)[rows], strict=True)
     assert not written
-
-
-def test_a_buffer_is_used_again_only_when_no_view_of_it_is_left():
-    recycler = Recycler()
-    view = np.frombuffer(recycler.empty(100).data, np.uint8)[:10]
-    address, other = view.ctypes.data, recycler.empty(100)
-    assert other.ctypes.data != address
-    del view
-    assert recycler.empty(150).ctypes.data == address
-    assert len(recycler.empty(1000)) == 1000
 
 
 def test_rows_are_found_among_empty_tiny_and_large_files():

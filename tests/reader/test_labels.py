@@ -204,11 +204,13 @@ def test_rows_in_a_run_share_their_label(tmp_path, monkeypatch, as_runs):
         monkeypatch.setattr("sysmill.reader.sources._LONG_RUN", 1)
     groups = [9, 0, 4, 5, 2]  # of three rows each
     labels = {"group": [f"g{n}" for n in groups], "y": groups, "text": [*map(str, groups)]}
+    labels["pair"] = pa.array([[n, n] for n in groups], pa.list_(pa.int32(), 2))
     labels["list"] = [[n] * (n % 3) for n in groups]
     table = write_rows(tmp_path, [10, 20], cache=tmp_path / "cache").join(labels, on="group")
     [batch] = table.batches(30)
     expected = [n if n in groups else None for n in batch["row"] // 3]
     assert batch["y"].tolist() == [-1 if n is None else n for n in expected]
+    assert batch["pair"].tolist() == [[n, n] for n in batch["y"]]
     assert batch["text"] == [None if n is None else str(n) for n in expected]
     assert batch["list"].tolist() == [n for n in expected if n for _ in range(n % 3)]
     assert [table[row]["y"] for row in batch["row"]] == expected

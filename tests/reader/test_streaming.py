@@ -1,13 +1,15 @@
 """What `shuffle_shards` fetches from a bucket, and where it keeps that."""
 
+import functools
 import multiprocessing
+import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import sysmill
-from sysmill.io import mapped
 from sysmill.io.objects import ObjectStorage
 from sysmill.io.storage import open_storage
 from tests.reader.graphs import plain, program_graphs, write_dataset
@@ -31,7 +33,7 @@ def fetched(monkeypatch):
 
 @pytest.fixture
 def table(s3_bucket, tmp_path):
-    """A table whose cache has room for five shards, of which four are resident."""
+    """A table whose cache has room for about five shards."""
     size = write_rows(s3_bucket, [ROWS] * SHARDS).loader.files.sizes[:5].sum()
     return sysmill.open(s3_bucket, cache=tmp_path, cache_limit_mb=size / 1e6 * 1.05).table(
         "functions"
@@ -57,30 +59,62 @@ def test_a_shard_that_is_decoded_twice_is_fetched_once(table, fetched):
     assert len(fetched) == SHARDS
 
 
-def test_later_epochs_find_the_resident_shards_in_the_cache(table, fetched, tmp_path):
-    for epoch in range(3):
+def run_epoch(table, **options):
+    batches = list(table.batches(1500, shuffle_shards=1, **options))
+    assert sum(len(batch["number"]) for batch in batches) == len(table)
+
+
+def test_later_epochs_find_the_same_shards_in_the_cache(table, fetched, tmp_path):
+    run_epoch(table)
+    kept = copies(table, tmp_path)
+    assert len(fetched) == SHARDS and len(kept) >= 2
+    for epoch in (1, 2):
         fetched.clear()
-        batches = list(table.batches(1500, shuffle_shards=2, epoch=epoch))
-        assert all((batch["number"] == batch["row"]).all() for batch in batches)
-        assert sum(len(batch["row"]) for batch in batches) == len(table)
-        assert copies(table, tmp_path) == [0, 1, 2, 3]
-        assert len(fetched) <= SHARDS - 4 if epoch else len(fetched) == SHARDS
+        run_epoch(table, epoch=epoch)
+        assert copies(table, tmp_path) == kept and len(fetched) <= SHARDS - len(kept)
+
+
+def test_a_subset_that_fits_takes_the_place_of_an_earlier_runs_shards(table, tmp_path):
+    run_epoch(table, shuffle=False)
+    time.sleep(0.05)  # a file's time is coarse
+    again = pickle.loads(pickle.dumps(table))
+    run_epoch(again.select(np.arange((SHARDS - 2) * ROWS, SHARDS * ROWS)))
+    assert copies(table, tmp_path)[-2:] == [SHARDS - 2, SHARDS - 1]
+
+
+def test_a_thread_that_is_a_step_behind_fetches_nothing_again(table, fetched):
+    batches = table.batches(1000, shuffle_shards=2)
+    with ThreadPoolExecutor(1) as other:
+        for step in range(1, len(batches) - 1, 2):
+            batches[step + 1]
+            other.submit(batches.__getitem__, step).result()
+    assert len(fetched) == SHARDS
+
+
+def test_only_the_first_step_back_fetches_shards_again(table, fetched):
+    batches = table.batches(1000, shuffle_shards=1)
+    for step in range(1, len(batches) - 1, 2):
+        batches[step + 1], batches[step]
+    assert len(fetched) <= SHARDS + 2
+
+
+def test_threads_that_want_one_shard_fetch_it_once(s3_bucket, fetched, tmp_path):
+    files = write_rows(s3_bucket, [ROWS], cache=tmp_path, cache_limit_mb=0).loader.files
+    fetched.clear()
+    files.prefetch([0] * 8)
+    assert len(fetched) == 1
 
 
 def test_shards_too_large_for_memory_pass_through_the_cache(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(mapped, "PASSING_MEMORY_SHARE", 0)
-    table.batches(100, shuffle=False, shuffle_shards=1)[-1]
+    monkeypatch.setattr("sysmill.reader.shards.PASSING_MEMORY_SHARE", 0)
+    run_epoch(table, shuffle=False)
     assert SHARDS - 1 in copies(table, tmp_path)
 
 
 @pytest.mark.parametrize("daemon", [True, False])
 def test_only_a_dataloaders_workers_share_passing_shards(table, tmp_path, daemon):
-    def check():
-        assert (
-            table.batches(100, shuffle=False, shuffle_shards=1)[-1]["number"][-1] == len(table) - 1
-        )
-
-    worker = multiprocessing.get_context("fork").Process(target=check, daemon=daemon)
+    epoch = functools.partial(run_epoch, table, shuffle=False)
+    worker = multiprocessing.get_context("fork").Process(target=epoch, daemon=daemon)
     worker.start()
     worker.join(120)
     assert worker.exitcode == 0

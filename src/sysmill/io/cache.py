@@ -48,6 +48,8 @@ class Cache:
 
     folder: Path
     limit_bytes: float = math.inf
+    spared_since: float = math.inf
+    """No copy that was used after this time is evicted."""
 
     def find(self, name: str, sha256: str | None = None) -> Bytes | None:
         """Map a copy, if it is there and as it was written."""
@@ -124,6 +126,7 @@ class Cache:
         used, freed = sum(entry.size() for entry in entries.values()), 0
         lacking = max(lacking_on_disk, used - self.limit_bytes)
         unused = [e for copy, e in entries.items() if copy not in mapped and not e.is_busy(now)]
+        unused = [entry for entry in unused if entry.last_use < self.spared_since]
         is_worth_it = 0 < lacking <= sum(entry.size() for entry in unused)
         wanted = lacking + _EVICTED_AHEAD * used if is_worth_it else 0
         for entry in sorted(unused, key=lambda entry: entry.last_use):

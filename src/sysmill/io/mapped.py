@@ -32,8 +32,6 @@ MAX_OPEN_FILES = 16_384
 """Of one part, between batches. Linux gives a process 65,530 maps."""
 KEPT_MEMORY_SHARE, MAX_MEMORY_SHARE = 0.5, 0.75
 """What may be held of files that have no place in the cache: between batches, and for one."""
-PASSING_MEMORY_SHARE = 1 / 16
-"""What the files that are passing may take, if they are to skip the cache. A machine has ranks."""
 
 _mutex = threading.Lock()  # only ever held briefly, so a fork can wait for it
 if hasattr(os, "register_at_fork"):
@@ -60,7 +58,7 @@ class Shard(NamedTuple):
 
 
 Fetch: TypeAlias = Callable[[Shard, bool], Bytes]
-"""Returns a shard's bytes. It is told if they are needed briefly, and memory has room for them."""
+"""Returns a shard's bytes. It is told whether they may skip the cache."""
 
 
 class Pin:
@@ -87,6 +85,8 @@ class PartFiles:
         self.pager = Pager(int(self.sizes.sum()))
         self.passing: set[int] = set()
         """Files that will be released soon, so that copies of them are seldom worth caching."""
+        self.may_skip_cache = False
+        """Whether the passing files may be held in memory even if the cache could make room."""
         self.is_overfull = False
         self._kept: dict[int, dict[Any, Any]] = {}
         self._fetching: dict[tuple[int, int], threading.Lock] = {}
@@ -187,7 +187,8 @@ class PartFiles:
             return content if copy is None else copy
 
         content = self.kept(file, layout, make)
-        if file not in self.passing:  # which another layout would have to download again
+        # A passing file may have no copy, so another layout would have to download it again.
+        if file not in self.passing:
             with _mutex:
                 stored = self._kept.get(file, {}).pop("content", None)
                 self._bytes_in_memory -= _bytes_held([stored])
@@ -243,10 +244,9 @@ class PartFiles:
         return damaged(self.shards[file], cause)
 
     def _fetched(self, file: int) -> Bytes:
-        shard, passing = self.shards[file], [*self.passing]
-        fits = self.sizes[passing].sum() <= PASSING_MEMORY_SHARE * memory_bytes()
+        shard = self.shards[file]
         try:
-            content = self._fetch(shard, file in passing and bool(fits))
+            content = self._fetch(shard, self.may_skip_cache and file in self.passing)
         except FileNotFoundError:
             raise damaged(shard, "the file is gone") from None
         require_size(shard, len(content))

@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from sysmill.io.inputs import Bytes
 from sysmill.io.mapped import PartFiles, PerFile, Rows, Spec
 from sysmill.io.paging import Pager, request
-from sysmill.io.recycling import Recycler
 from sysmill.jit.addresses import gather
 from sysmill.kinds.loader import starts_of
 from sysmill.kinds.row_finder import RowFinder
@@ -81,7 +80,6 @@ class Columns:
         self._offsets = {name: field[1] for name, field in (self._record.fields or {}).items()}
         sizes = [field.itemsize for field in self._field_types.values()]
         self._fields = np.array([[*self._offsets.values()], sizes], np.int64).T.copy()
-        self._recycler = Recycler()
         self._finder, self._starts = RowFinder(files.first_row), PerFile(files, 1, self._open)
         least_bytes = max(files.first_row[-1] * self._record.itemsize, files.sizes.sum())
         self._pager = Pager(int(least_bytes))
@@ -152,7 +150,9 @@ class Columns:
 
     def _decode(self, parquet: Any) -> Bytes:
         size = self._record.itemsize
-        left = records = self._recycler.empty(end := parquet.metadata.num_rows * size)
+        # Arrow's pool reuses the pages of a released file, where `malloc` faults in fresh ones.
+        room = pa.allocate_buffer(end := parquet.metadata.num_rows * size)
+        records, filled = np.frombuffer(room, np.uint8), 0
         items: list[Bytes] = []
         for batch in self._batches(parquet):
             columns = []
@@ -170,10 +170,10 @@ class Columns:
                     end += values.nbytes + len(padding)
                     values = np.stack([positions, lengths], axis=1)
                 columns.append(values)
-            filled, left = left[: len(batch) * size], left[len(batch) * size :]
-            to_records(_addresses_of(columns), self._fields, size, filled)
-        if len(left):
-            raise ValueError("it has fewer rows than it says")
+            start, filled = filled, filled + len(batch) * size
+            to_records(_addresses_of(columns), self._fields, size, records[start:filled])
+        if filled != len(records):
+            raise ValueError("its number of rows is not what it says")
         return np.concatenate([records, *items]) if items else records
 
     def _batches(self, parquet: Any) -> Iterator[pa.RecordBatch]:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import time
 import weakref
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from sysmill.errors import UsageError, unknown
 from sysmill.io.cache import Cache
-from sysmill.io.mapped import PartFiles, Shard
+from sysmill.io.mapped import Fetch, PartFiles, Shard
 from sysmill.io.storage import Storage, open_storage
 from sysmill.io.threads import in_parallel
 from sysmill.kinds.kind import TABLE_WIDE
@@ -43,6 +44,7 @@ class BuiltDataset(Dataset):
     ) -> None:
         self._storage, self._cache_limit_mb = open_storage(location), cache_limit_mb
         self._cache = None if cache is None else Path(cache).expanduser().absolute()
+        self._opened_at = time.time()
         self.manifest = request(self._storage, read_manifest, version)
         kinds = {name: table["kind"] for name, table in self.manifest["tables"].items()}
         super().__init__(self._storage.location, self.manifest["version"], kinds)
@@ -58,21 +60,32 @@ class BuiltDataset(Dataset):
     def _stored(self, name: str, splits: Collection[str]) -> StoredTable:
         limit = math.inf if self._cache_limit_mb is None else self._cache_limit_mb * 10**6
         cache = Cache(self._cache or cache_folder(), limit)
-        return TableFiles(self._storage, cache, name, self.manifest["tables"][name], splits)
+        fetch: Fetch = (
+            LocalShards(cache)
+            if self._storage.is_local
+            else RemoteShards(self._storage, cache, self._opened_at)
+        )
+        return TableFiles(self._storage, fetch, cache, name, self.manifest["tables"][name], splits)
 
 
 class TableFiles:
     """The files of some splits of a table. It is a `StoredTable`."""
 
     def __init__(
-        self, storage: Storage, cache: Cache, name: str, entry: TableEntry, splits: Collection[str]
+        self,
+        storage: Storage,
+        fetch: Fetch,
+        cache: Cache,
+        name: str,
+        entry: TableEntry,
+        splits: Collection[str],
     ) -> None:
         self.name, self.kind, self.schema = name, entry["kind"], entry["schema"]
         self.options: Mapping[str, Any] = entry["options"]
         self.parts: Collection[str] = {file["part"] for file in entry["files"]}
         self.opened: dict[str, PartFiles] = {}
         self.schema_file = 0
-        self._storage, self._cache, self._entry = storage, cache, entry
+        self._storage, self._fetch, self._cache, self._entry = storage, fetch, cache, entry
         self._splits = {*splits, TABLE_WIDE}
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._schemas: dict[str, pa.Schema] = {}
@@ -119,6 +132,4 @@ class TableFiles:
             for f in self._entry["files"]
             if f["part"] == part and f["split"] in splits
         ]
-        if self._storage.is_local:
-            return PartFiles(shards, LocalShards(self._cache), self._cache)
-        return PartFiles(shards, RemoteShards(self._storage, self._cache, shards), self._cache)
+        return PartFiles(shards, self._fetch, self._cache)

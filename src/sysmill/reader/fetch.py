@@ -1,9 +1,8 @@
 """Getting a shard's bytes from a folder or an object store, and checking them."""
 
+import dataclasses
 import hashlib
-import itertools
-import multiprocessing
-from collections.abc import Sequence
+import time
 from pathlib import Path
 
 from sysmill.io.cache import Cache, checksum_of, file_checksum
@@ -13,8 +12,8 @@ from sysmill.io.paging import in_memory, map_file
 from sysmill.io.storage import Storage
 from sysmill.reader.remote import request
 
-RESIDENT_SHARE = 0.9
-"""Of the cache's limit. The rest is for the table's smaller parts."""
+_FULL_S = 60
+"""How long a cache counts as full, since to find that out it must be listed."""
 
 
 class LocalShards:
@@ -24,7 +23,7 @@ class LocalShards:
         self._cache = cache
         self._checked: set[Shard] = set()
 
-    def __call__(self, shard: Shard, is_passing: bool) -> Bytes:
+    def __call__(self, shard: Shard, may_skip_cache: bool) -> Bytes:
         content = map_file(path := Path(shard.location))
         if path.suffix == ".arrow" and len(content) == shard.size and shard not in self._checked:
             require_checksum(shard, checksum_of(path, self._cache.folder))
@@ -35,17 +34,17 @@ class LocalShards:
 class RemoteShards:
     """Maps a shard's copy in the cache, or holds the shard in memory.
 
-    If all of a large part passed through the cache, each copy would be evicted before the next
-    epoch came to it. So the same few shards are *resident* in every epoch, and the rest pass by.
+    If all of a large table passed through the cache, each copy would be evicted before the next
+    epoch came to it. So a shard that may skip the cache evicts no copy that has been used since
+    the dataset was opened, and every epoch finds the same ones there.
     """
 
-    def __init__(self, storage: Storage, cache: Cache, shards: Sequence[Shard]) -> None:
+    def __init__(self, storage: Storage, cache: Cache, opened_at: float) -> None:
         self._storage, self._cache = storage, cache
-        ends = itertools.accumulate(shard.size for shard in shards)
-        room = RESIDENT_SHARE * cache.limit_bytes
-        self._resident = {shard for shard, end in zip(shards, ends, strict=True) if end <= room}
+        self._sparing_cache = dataclasses.replace(cache, spared_since=opened_at)
+        self._full_until = 0.0
 
-    def __call__(self, shard: Shard, is_passing: bool) -> Bytes:
+    def __call__(self, shard: Shard, may_skip_cache: bool) -> Bytes:
         storage, name = self._storage, f"shards/{checked_digest(shard)}"
         path = shard.location.removeprefix(storage.url(""))
 
@@ -53,12 +52,12 @@ class RemoteShards:
             request(storage, type(storage).download, path, draft)
             require_checksum(shard, file_checksum(draft))
 
-        # A DataLoader's workers are daemons. They all need the same shards, and share the copies.
-        is_shared = multiprocessing.current_process().daemon
-        if is_passing and shard not in self._resident and not is_shared:
-            content = self._cache.find(name, shard.sha256)
-        else:
+        if not may_skip_cache:
             content = self._cache.add(name, shard.size, download, shard.sha256)
+        elif time.time() < self._full_until:
+            content = self._cache.find(name, shard.sha256)
+        elif (content := self._sparing_cache.add(name, shard.size, download, shard.sha256)) is None:
+            self._full_until = time.time() + _FULL_S
         if content is None:
             content = in_memory(request(storage, type(storage).read, path))
             require_checksum(shard, hashlib.sha256(content.data).hexdigest())

@@ -7,6 +7,7 @@ spell are shuffled together.
 
 import bisect
 import functools
+import multiprocessing
 import os
 import threading
 import weakref
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from sysmill.io.mapped import PartFiles, Rows
+from sysmill.io.paging import memory_bytes
 from sysmill.io.threads import PARALLEL_REQUESTS
 from sysmill.kinds.loader import starts_of
 from sysmill.reader import counter
@@ -24,6 +26,8 @@ from sysmill.reader.rows import RowSampler
 
 _OPEN_SPELLS = 3
 """With one fewer the network is often idle, and an epoch of graphs takes a seventh longer."""
+PASSING_MEMORY_SHARE = 1 / 16
+"""The most that open shards take and still skip the cache. Eight ranks may share the memory."""
 
 _streams: "weakref.WeakValueDictionary[int, ShardStream]" = weakref.WeakValueDictionary()
 
@@ -93,8 +97,11 @@ class ShardStream:
     """One rank's stretch. It opens the next spells in the background, and releases those before."""
 
     _process: int
+    _has_stepped_back: bool
     _ready: range
     """The spells that the last step needed."""
+    _window: range
+    """The spells that are held."""
 
     def __init__(self, order: ShardOrder, rank: int) -> None:
         self.order, self._edges = order, order.spells(rank)
@@ -117,20 +124,34 @@ class ShardStream:
         """Wait until the files at these positions are open."""
         if self._process != os.getpid():  # a fork has none of the threads
             self._forget_threads()
+        self._callers.add(threading.get_ident())
         if (needed := self._spells(first, end)) == self._ready:
             return
         with self._lock:
-            # Whoever takes a single batch should not pay for much more.
-            stop = max(needed.stop + 1, needed.start + _OPEN_SPELLS if self._ready else 0)
-            wanted = range(needed.start, min(stop, len(self._edges) - 1))
-            for spell in self._opening.keys() - wanted:
+            self._ready, window = range(0), self._window_for(needed)
+            for spell in self._opening.keys() - window:
                 wait(self._opening.pop(spell))
-            self._hold({*self.order.files(self._edges[wanted.start], self._edges[wanted.stop])})
-            for spell in (spell for spell in wanted if spell not in self._opening):
-                self._opening[spell] = self._open(spell)
+            self._hold({*self.order.files(self._edges[window.start], self._edges[window.stop])})
+            self._window = window
+            for spell in range(needed.start, window.stop):
+                if spell not in self._opening:
+                    self._opening[spell] = self._open(spell)
             for spell in needed:
                 wait(self._opening[spell])  # the batch that needs a file raises its error
             self._ready = needed
+
+    def _window_for(self, needed: range) -> range:
+        """Return the spells to hold: those that are needed, the next, and perhaps one more."""
+        held, spells = self._window, len(self._edges) - 1
+        start, stop = needed.start, min(needed.stop + 1, spells)
+        self._has_stepped_back |= start < held.start
+        if self._has_stepped_back or len(self._callers) > 1:  # a step may come a little late
+            is_held = start in held and stop <= held.stop
+            return held if is_held else range(max(0, min(start, stop - _OPEN_SPELLS)), stop)
+        is_first_step = not held  # which may be the only one
+        if is_first_step or _is_worker():
+            return range(start, stop)
+        return range(start, max(stop, min(start + _OPEN_SPELLS, spells)))
 
     def _spells(self, first: int, end: int) -> range:
         return _overlapping(self._edges, self._edges[0] + first, self._edges[0] + end)
@@ -138,7 +159,10 @@ class ShardStream:
     def _forget_threads(self) -> None:
         self._opening: dict[int, list[Future[Any]]] = {}
         self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
-        self._lock, self._ready, self._process = threading.Lock(), range(0), os.getpid()
+        self._callers: set[int] = set()
+        self._has_stepped_back = False
+        self._ready = self._window = range(0)
+        self._lock, self._process = threading.Lock(), os.getpid()
 
     def _hold(self, files: set[int]) -> None:
         """Release the files that this or an earlier stream opened, and none needs any more."""
@@ -149,6 +173,8 @@ class ShardStream:
         for part in self._parts():
             part.release(part.passing - needed)
             part.passing |= files
+            fits = int(part.sizes[[*part.passing]].sum()) <= PASSING_MEMORY_SHARE * memory_bytes()
+            part.may_skip_cache = fits and not _is_worker()
 
     def _parts(self) -> list[PartFiles]:
         """Return the parts that have a file for each file of the index."""
@@ -161,6 +187,11 @@ class ShardStream:
         items = self.order.items_at(np.array([[places.start] for places in files.values()]))
         loads = [self._threads.submit(self.order.sampler.load_unpadded, item) for item in items]
         return [*loads, self._threads.submit(self._spell_items, *self._edges[spell : spell + 2])]
+
+
+def _is_worker() -> bool:
+    """A DataLoader's workers are daemons. All need the same shards, and share them in the cache."""
+    return multiprocessing.current_process().daemon
 
 
 def _overlapping(edges: Sequence[int], first: int, end: int) -> range:

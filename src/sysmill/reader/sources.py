@@ -163,18 +163,16 @@ def _changes(lookup: Lookup, name: str, rows: Rows) -> bool:
     return not look_up(lookup, name, rows).equals(look_up(lookup, name, rows - 1))
 
 
-def _compacted(
-    values: pa.ChunkedArray, lines: Rows
-) -> tuple[pa.ChunkedArray, Callable[[Rows], Rows]]:
-    """Return the values, and what finds rows' lines in little enough for the processor's cache.
+def _line_finder(lines: Rows, count: int) -> Callable[[Rows], Rows]:
+    """Return what finds rows' lines, in so little memory that the processor's cache holds it.
 
     With a line for each of 45 million flows, a label of their inputs slows a batch by a sixth.
     """
     is_first = np.append(True, lines[1:] != lines[:-1])
     if len(lines) < max(_MANY_ROWS, _LONG_RUN * int(np.count_nonzero(is_first))):
-        return values, lines.astype(np.min_scalar_type(-len(values) - 1)).take
-    runs, lines = RowFinder(np.flatnonzero(np.append(is_first, True))), lines[is_first]
-    return values.take(pa.array(lines, mask=lines < 0)), lambda rows: runs.locate(rows)[0]
+        return lines.astype(np.min_scalar_type(-count - 1)).take
+    runs, of_runs = RowFinder(np.flatnonzero(np.append(is_first, True))), lines[is_first]
+    return lambda rows: of_runs[runs.locate(rows)[0]]
 
 
 class _HeldColumn:
@@ -182,9 +180,7 @@ class _HeldColumn:
 
     def __init__(self, name: str, values: pa.ChunkedArray, lines: Rows | None) -> None:
         self._name, self._spec = name, row_spec(values.type)
-        self._lines_of: Callable[[Rows], Rows] = lambda rows: rows
-        if lines is not None:
-            values, self._lines_of = _compacted(values, lines)
+        self._lines_of = np.asarray if lines is None else _line_finder(lines, len(values))
         self._values = pa.concat_arrays([*values.chunks, pa.nulls(1, values.type)])
         self._starts: Rows | None = None
         if self._spec and self._spec.dtype in (str, bytes):
