@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -168,3 +170,27 @@ def test_pyg_cuts_the_mask_of_a_padded_list_as_it_cuts_the_list(table):
     *graphs, padding = labelled.batches(budget=40, fixed_shape=True).to_pyg()[0].to_data_list()
     assert all(graph.tags_mask.tolist() == [True] * 3 for graph in graphs if graph.row >= 0)
     assert padding.tags_mask.tolist() == [False] * len(padding.tags)
+
+
+EXIT_WHILE_PREFETCHING = """
+import time, numpy as np
+from sysmill.io.mapped import Spec
+from sysmill.reader.adapters.tensorflow import dataset
+
+class Slow(list):
+    def __getitem__(self, steps):
+        print("begun", flush=True)
+        time.sleep(0.3)
+        print("ended", flush=True)
+        return super().__getitem__(steps)
+
+batches = Slow([{"x": np.zeros(100_000)}] * 50)
+iterator = iter(dataset(lambda _: batches, {"x": Spec(np.float64)}, 50).prefetch(3))
+next(iterator)
+"""
+
+
+def test_python_exits_while_tensorflow_prefetches():
+    command = [sys.executable, "-c", EXIT_WHILE_PREFETCHING]
+    output = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout
+    assert output.count(b"begun") == output.count(b"ended") > 2

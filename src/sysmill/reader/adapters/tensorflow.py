@@ -4,6 +4,9 @@ A call from TensorFlow into Python costs several times what a small batch does. 
 chunk of small batches, which the graph then cuts apart: that is about twice as fast.
 """
 
+import atexit
+import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +17,35 @@ from tensorflow.python.data.ops.map_op import _MapDataset
 from sysmill.io.mapped import Spec
 
 _SMALL_BYTES, _CHUNK = 256 << 10, 32
+_QUIET_S, _EXIT_WAIT_S = 0.1, 30
 _as_it_is: Callable[[Any], Any] = tf.autograph.experimental.do_not_convert
+
+
+class _Loads(contextlib.ContextDecorator):
+    """Notes the calls into Python that TensorFlow's threads make while they prefetch."""
+
+    def __init__(self) -> None:
+        self._under_way: list[None] = []
+        self._last_end = 0.0
+
+    def __enter__(self) -> None:
+        self._under_way.append(None)
+
+    def __exit__(self, *_: object) -> None:
+        self._last_end = time.monotonic()
+        self._under_way.pop()
+
+    def wait_until_quiet(self) -> None:
+        """A call that the interpreter's exit cuts short leaves its iterator waiting for ever."""
+        deadline = time.monotonic() + _EXIT_WAIT_S
+        while (now := time.monotonic()) < deadline:
+            if not self._under_way and now > self._last_end + _QUIET_S:
+                return
+            time.sleep(_QUIET_S / 10)
+
+
+_loads = _Loads()
+atexit.register(_loads.wait_until_quiet)
 
 
 def dataset(
@@ -40,6 +71,7 @@ def dataset(
         nonlocal passes_begun
         passes_begun = max(passes_begun, number + 1)
 
+    @_loads
     def load(place: Any) -> list[Any]:
         of_pass, start = place.tolist()
         note(of_pass)  # the iterator may have been restored from a checkpoint
