@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import pickle
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -144,3 +145,22 @@ def test_threads_get_the_local_batches_from_shards_in_memory(s3_bucket, tmp_path
         assert [*map(plain, threads.map(remote.__getitem__, order))] == [
             plain(local[n]) for n in order
         ]
+
+
+def test_epochs_that_stop_early_leave_the_cache_as_it_is(table, tmp_path):
+    run_epoch(table)
+    kept = copies(table, tmp_path)
+    for epoch in range(1, 9):
+        batches = table.batches(1500, shuffle_shards=1, epoch=epoch)
+        batches[0], batches[3]
+    run_epoch(table)
+    assert copies(table, tmp_path) == kept
+
+
+def test_a_finished_epoch_leaves_no_threads(table):
+    run_epoch(table)
+    before, batches = {*threading.enumerate()}, table.batches(1500, shuffle_shards=2)
+    list(batches)
+    for thread in (started := {*threading.enumerate()} - before):
+        thread.join(20)
+    assert not any(thread.is_alive() for thread in started)

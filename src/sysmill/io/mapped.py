@@ -227,6 +227,10 @@ class PartFiles:
             last, Pin.newest = Pin.newest, Pin()
             last.held = released, Pin.newest
 
+    def has_room(self) -> bool:
+        """Whether four times what is held in memory would still not be trimmed."""
+        return not self._is_over(4 * len(self._kept), 4 * self._bytes_in_memory)
+
     def trim(self) -> None:
         """Release the files that were opened first, until the part is not overfull."""
         oldest = []

@@ -136,6 +136,9 @@ class ShardStream:
             for spell in range(needed.start, window.stop):
                 if spell not in self._opening:
                     self._opening[spell] = self._open(spell)
+            if window.stop == len(self._edges) - 1:  # idle threads would keep memory of their own
+                self._threads.shutdown(wait=False)
+                self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
             for spell in needed:
                 wait(self._opening[spell])  # the batch that needs a file raises its error
             self._ready = needed
@@ -149,7 +152,7 @@ class ShardStream:
             is_held = start in held and stop <= held.stop
             return held if is_held else range(max(0, min(start, stop - _OPEN_SPELLS)), stop)
         is_first_step = not held  # which may be the only one
-        if is_first_step or _is_worker():
+        if is_first_step or _is_worker() or not all(part.has_room() for part in self._parts()):
             return range(start, stop)
         return range(start, max(stop, min(start + _OPEN_SPELLS, spells)))
 
@@ -185,8 +188,12 @@ class ShardStream:
         """Start to load an item of each file, so that just what the loader needs is decoded."""
         files = self.order.files(*self._edges[spell : spell + 2])
         items = self.order.items_at(np.array([[places.start] for places in files.values()]))
-        loads = [self._threads.submit(self.order.sampler.load_unpadded, item) for item in items]
+        loads = [self._threads.submit(self._load, item) for item in items]
         return [*loads, self._threads.submit(self._spell_items, *self._edges[spell : spell + 2])]
+
+    def _load(self, items: Rows) -> None:
+        """As a method, this keeps an abandoned stream's files held until they are open."""
+        self.order.sampler.load_unpadded(items)
 
 
 def _is_worker() -> bool:
