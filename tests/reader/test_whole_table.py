@@ -37,6 +37,11 @@ def test_stats_of_every_kind_are_numpys(name):
             np.testing.assert_allclose(found[:4], expected, rtol=1e-9, atol=1e-9)
 
 
+def test_a_stream_without_columns_is_refused_rather_than_empty():
+    with pytest.raises(sysmill.UsageError, match="no column was picked"):
+        RELEASED.table(RELEASED.tables[0], columns=[]).to_arrow()
+
+
 def test_stats_leave_out_nulls_and_padding(tmp_path, dataset, rows):
     even = write_rows(tmp_path, [700, 1, 500]).stats()["even"]
     assert even == pytest.approx((600, np.arange(0, 1201, 2).std(), 0, 1200, 601))

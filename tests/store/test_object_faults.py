@@ -139,6 +139,13 @@ def test_a_stalled_transfer_fails(server, monkeypatch, transfer):
         transfer(open_storage("s3://bucket"))
 
 
+def test_a_store_that_does_not_answer_is_named_with_a_remedy(server, monkeypatch):
+    monkeypatch.setattr(buckets, "RETRY_S", 0)
+    server.answer = lambda request: request.reset()
+    with pytest.raises(OSError, match=r"did not answer: check the network.*s3://bucket/x"):
+        open_storage("s3://bucket").read("x")
+
+
 @pytest.mark.parametrize(("mbit", "parts"), [(0.8, 1), (10, 4), (10_000, uploads.PARTS_OF_A_FILE)])
 def test_the_parts_in_flight_fit_the_link(mbit, parts, monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)

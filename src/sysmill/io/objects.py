@@ -171,6 +171,8 @@ class ObjectStorage(Storage):
         if "BadScheme" in text:
             variable = "AWS_ALLOW_HTTP" if self._scheme == "s3" else "GOOGLE_ALLOW_HTTP"
             cause = f"the endpoint is not https://. If that is meant, set {variable}=true."
+        if "error sending request" in text:
+            cause += ". The store did not answer: check the network and the endpoint, and try again"
         is_denied = isinstance(error, exceptions.PermissionDeniedError)
         return OSError(errno.EACCES if is_denied else errno.EIO, cause, url)
 

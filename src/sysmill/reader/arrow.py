@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sysmill.errors import UsageError
 from sysmill.io import arrays
 from sysmill.io.mapped import Rows
 from sysmill.kinds.loader import Lookup
@@ -31,6 +32,11 @@ class _Columns:
         self._table, self._stored, sources = table, table.loader.stored, table.sources
         if names is None and sources.picked is not None:
             names = sources.wanted()
+        if names is not None and not names:
+            raise UsageError(
+                f"table {self._stored.name!r}: no column was picked, and Arrow needs one to hold "
+                "the rows. Name one in `columns`."
+            )
         index, *parts = (self._stored.arrow_schema(part) for part in ("index", "data", ADDED))
         in_parts = [name for schema in parts for name in schema.names]
         self._loaded: dict[str, pa.DataType] = {}

@@ -97,6 +97,8 @@ class ShardStream:
     """One rank's stretch. It opens the next spells in the background, and releases those before."""
 
     _process: int
+    _lock: threading.Lock
+    _threads: ThreadPoolExecutor
     _has_stepped_back: bool
     _ready: range
     """The spells that the last step needed."""
