@@ -1,6 +1,7 @@
 """What every benchmark shares: its row of the table, its peers, and timing a command or a call."""
 
 import contextlib
+import gc
 import json
 import os
 import statistics
@@ -110,6 +111,7 @@ def build_table(
 def rate(work: Callable[[], float], seconds: float = 2.0) -> float:
     """Call `work`, which returns how much it did, once to warm up and then for `seconds`."""
     work()
+    gc.collect()  # with a framework loaded, one full collection can outlast the timing
     done, start = 0.0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
         done += work()
