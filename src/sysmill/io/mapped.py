@@ -228,7 +228,7 @@ class PartFiles:
             last.held = released, Pin.newest
 
     def has_room(self) -> bool:
-        """Whether four times what is held in memory would still not be trimmed."""
+        """Whether to open files early, which can triple what is held. A fourth is a margin."""
         return not self._is_over(4 * len(self._kept), 4 * self._bytes_in_memory)
 
     def trim(self) -> None:

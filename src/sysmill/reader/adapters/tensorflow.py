@@ -25,7 +25,7 @@ class _Loads(contextlib.ContextDecorator):
     """Notes the calls into Python that TensorFlow's threads make while they prefetch."""
 
     def __init__(self) -> None:
-        self._under_way: list[None] = []
+        self._under_way: list[None] = []  # a count that threads can change without a lock
         self._last_end = 0.0
 
     def __enter__(self) -> None:
