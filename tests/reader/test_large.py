@@ -1,8 +1,11 @@
 """Tables with more shards than maps, and more bytes than the cache or the memory holds."""
 
 import gc
+import multiprocessing
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,3 +64,34 @@ def test_a_missing_shard_is_raised_by_the_batch_that_needs_it(tmp_path):
     assert batches[0]["number"][0] == 0
     with pytest.raises(sysmill.Damaged, match="the file is gone"):
         batches[1]
+
+
+def stream_and_require_released(folder):
+    table = write_rows(folder, [10] * 20, cache=folder / "cache")
+    list(table.batches(10, shuffle_shards=1))
+    held = {Path(file) for file in table.files()} & paging.mapped_paths()
+    assert len(held) <= 3
+
+
+@pytest.mark.parametrize("load", [lambda table: table[0], lambda table: table.take([0])])
+def test_an_error_that_is_kept_holds_no_later_shards(tmp_path, load):
+    broken = write_rows(tmp_path / "broken", [10], cache=tmp_path / "cache")
+    os.remove(broken.files()[0])
+    with pytest.raises(sysmill.Damaged) as _kept_as_by_a_notebook:
+        load(broken)
+    stream_and_require_released(tmp_path / "whole")
+
+
+def test_a_fork_holds_no_shards_for_a_load_of_its_parent(tmp_path, monkeypatch):
+    table, meeting = (
+        write_rows(tmp_path / "a", [10], cache=tmp_path),
+        threading.Barrier(2, None, 60),
+    )
+    monkeypatch.setattr(table.loader, "batch", lambda _: {"": [meeting.wait(), meeting.wait()]})
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=stream_and_require_released, args=(tmp_path / "b",))
+    with ThreadPoolExecutor(1) as other:
+        other.submit(table.take, [0])
+        meeting.wait(), child.start(), meeting.wait()
+    child.join(120)
+    assert child.exitcode == 0

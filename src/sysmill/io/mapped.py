@@ -62,13 +62,29 @@ Fetch: TypeAlias = Callable[[Shard, bool], Bytes]
 
 
 class Pin:
-    """Holds what was released while it was the newest pin, and the pin that came next."""
+    """Holds what was released while it was the newest pin, and the pin that came next.
+
+    So a pin that outlives its load holds every later shard too. Take it only as `with Pin.newest:`,
+    since a variable would live on in the traceback of an error.
+    """
 
     newest: "Pin"
     held: tuple[Any, ...] = ()
 
+    def __enter__(self) -> None:
+        pass
 
-Pin.newest = Pin()
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def _forget_pins() -> None:
+    Pin.newest = Pin()
+
+
+_forget_pins()
+if hasattr(os, "register_at_fork"):  # the loads of the parent's threads never end in a child
+    os.register_at_fork(after_in_child=_forget_pins)
 
 
 class PartFiles:

@@ -43,22 +43,25 @@ class Selection:
 
     def record(self, row: int) -> dict[str, Any]:
         """Return a row that is in range."""
-        _pin, row = self._pin(), row if self.selected is None else int(self.selected[row])
-        return self._renumbered(self.sources.record(row))
+        stored = row if self.selected is None else int(self.selected[row])
+        with self._pin():
+            return self._renumbered(self.sources.record(stored))
 
     def load(self, rows: Rows, windows: Rows | None = None) -> Batch:
         """Return the batch of these rows, or of one window of each. They are in range."""
-        _pin, stored = self._pin(), self.stored_rows(rows)
-        if windows is None:
-            return self._completed(self.loader.batch(stored), rows, stored)
-        return self._completed(self.loader.windows(stored, windows), rows, stored)
+        stored = self.stored_rows(rows)
+        with self._pin():
+            if windows is None:
+                return self._completed(self.loader.batch(stored), rows, stored)
+            return self._completed(self.loader.windows(stored, windows), rows, stored)
 
     def load_graphs(self, rows: Rows, cuts: list[slice]) -> list[Batch]:
         """Return a batch for each slice of `rows`, from a table of graphs."""
         loader: Any = self.loader
-        _pin, stored = self._pin(), self.stored_rows(rows)
-        batches = zip(loader.batches(stored, cuts), cuts, strict=True)
-        return [self._completed(batch, rows[cut], stored[cut]) for batch, cut in batches]
+        stored = self.stored_rows(rows)
+        with self._pin():
+            batches = zip(loader.batches(stored, cuts), cuts, strict=True)
+            return [self._completed(batch, rows[cut], stored[cut]) for batch, cut in batches]
 
     def specs(self) -> dict[str, Spec]:
         """Describe each key of a batch."""
