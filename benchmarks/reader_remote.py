@@ -7,12 +7,11 @@ table anew with an empty cache, and times its first epoch and its second.
 The limit downloads every shard into memory, and neither checksums, stores nor shuffles it. It
 decodes Parquet with pyarrow. Nothing decodes the other formats faster than their loaders, so those
 read the shard's local copy in order. It takes as many shards at a time as the epoch mixes, or as
-the epoch may be fetching, whichever is faster. A further row shows what SHA-256 alone adds to it.
+the epoch may be fetching, whichever is faster.
 """
 
 import asyncio
 import contextlib
-import hashlib
 import multiprocessing
 import os
 import shutil
@@ -61,17 +60,16 @@ def _measure(bucket: str, out: Path, kind: str, cache: Path) -> Iterator[Row]:
         batches = table.batches(size, epoch=number, shuffle_shards=AT_ONCE)
         return sum(len(batch["row"]) for batch in batches) / (time.perf_counter() - start)
 
-    def limit(checksum: bool) -> float:
-        return max(_limit(bucket, out, size, n, checksum) for n in (AT_ONCE, 2 * AT_ONCE))
+    def limit() -> float:
+        return max(_limit(bucket, out, size, n) for n in (AT_ONCE, 2 * AT_ONCE))
 
     def one_round() -> list[float]:
         table = fresh(int(data.sizes.sum() / 5e6))
-        return [epoch(table, 0), epoch(table, 1), limit(True), limit(False)]
+        return [epoch(table, 0), epoch(table, 1), limit()]
 
     *speeds, best = np.median([one_round() for _ in range(ROUNDS)], axis=0)
     case = f"{kind}, {data.sizes.sum() / 1e6:,.0f} MB in {len(data)} shards on S3"
-    names = "first epoch", "second epoch", "the limit with checksums"
-    for name, speed in zip(names, speeds, strict=True):
+    for name, speed in zip(("first epoch", "second epoch"), speeds, strict=True):
         yield Row(f"{case}: {name}", "rows/s", speed, limit="download and decode", at_limit=best)
 
     shares = []
@@ -83,7 +81,7 @@ def _measure(bucket: str, out: Path, kind: str, cache: Path) -> Iterator[Row]:
     yield Row(f"{case}: the most that one of {RANKS} ranks fetches", "%", 100 * max(shares))
 
 
-def _limit(bucket: str, out: Path, size: int, at_once: int, checksum: bool) -> float:
+def _limit(bucket: str, out: Path, size: int, at_once: int) -> float:
     """Return the rows a second at which shards are downloaded and decoded, so many at a time."""
     storage, local = open_storage(bucket), sysmill.open(out, cache=out.with_name("cache"))
     table = local.table("table")
@@ -92,9 +90,10 @@ def _limit(bucket: str, out: Path, size: int, at_once: int, checksum: bool) -> f
         table.take(data.first_row[:-1])  # which reads the index, and checks Arrow's files
 
     def download_and_decode(file: int) -> None:
-        content = storage.read(str(Path(data.shards[file].location).relative_to(out)))
-        if checksum:
-            hashlib.sha256(content).digest()
+        content = pa.allocate_buffer(data.shards[file].size)  # pooled, as the reader's are
+        sink = pa.FixedSizeBufferWriter(content)
+        for chunk in storage.chunks(str(Path(data.shards[file].location).relative_to(out))):
+            sink.write(chunk)
         if data.is_parquet():
             pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
         else:

@@ -32,6 +32,7 @@ import sysmill
 from benchmarks.harness import Row, run_python
 from benchmarks.limits import files_in
 from benchmarks.reading import bytes_of
+from sysmill.io.contents import checksum
 from sysmill.io.paging import Pager
 from sysmill.io.storage import open_storage
 from sysmill.store.manifest import encode_manifest, manifest_path
@@ -101,10 +102,10 @@ def enlarged(out: Path, folder: Path, shard_bytes: int = SHARD_BYTES) -> Path:
             suffix, copies = Path(shards[0].location).suffix, range(repeats)
             if suffix != ".tfrecord" or not number:
                 content = _joined(contents, suffix, [f"-{number}-{copy}" for copy in copies])
-                digest = hashlib.sha256(content).hexdigest()
+                sums = {"sha256": hashlib.sha256(content).hexdigest(), "crc32c": checksum(content)}
             storage.put(path := f"tables/table/{part}/{number}{suffix}", content)
             file = {"path": path, "part": part, "split": "train", "bytes": len(content)}
-            files.append(file | {"rows": repeats * sum(s.rows for s in shards), "sha256": digest})
+            files.append(file | {"rows": repeats * sum(s.rows for s in shards)} | sums)
     rows = sum(file["rows"] for file in files if file["part"] == "data")
     tables = {"table": entry | {"files": files, "rows": rows}}
     storage.put(manifest_path(1), encode_manifest(dataset.manifest | {"tables": tables}))

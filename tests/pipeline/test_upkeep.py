@@ -83,6 +83,14 @@ def test_verify_finds_a_manifest_that_contradicts_its_files_even_without_a_check
     assert file.endswith("manifests/00000001.json")
 
 
+def test_verify_finds_a_wrong_crc32c():
+    storage = open_storage(str(ROOT / "tests/fixtures/format-1"))
+    manifest = read_manifest(storage)
+    (entry := manifest["tables"]["functions"]["files"][0])["crc32c"] = 1
+    [(file, problem)] = find_damage(storage, manifest)
+    assert file.endswith(entry["path"]) and "CRC32C" in problem
+
+
 def test_published_files_are_read_only_and_verify_finds_any_edit_to_the_manifest(mill):
     mill.build()
     path = "manifests/00000001.json"

@@ -5,6 +5,7 @@ import io
 import itertools
 import random
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 
@@ -93,7 +94,7 @@ def put_shard(storage, part, split, extension, rows, content):
     path = f"tables/functions/{part}/{split}-{digest[:32]}.{extension}"
     storage.put(path, content)
     entry = {"path": path, "part": part, "split": split, "rows": rows}
-    return entry | {"bytes": len(content), "sha256": digest}
+    return entry | {"bytes": len(content), "sha256": digest, "crc32c": google_crc32c.value(content)}
 
 
 def publish(storage, files, kind="binary-graphs"):

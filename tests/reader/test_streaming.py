@@ -122,13 +122,54 @@ def test_only_a_dataloaders_workers_share_passing_shards(table, tmp_path, daemon
     assert (SHARDS - 1 in copies(table, tmp_path)) == daemon
 
 
-@pytest.mark.parametrize("harm", [lambda b: b[:-9], lambda b: b + b"?", lambda b: b[::-1]])
-def test_a_changed_shard_is_named_though_it_skips_the_cache(table, s3_bucket, harm):
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda content: content[:-9], r"it has [\d,]+ bytes, not"),
+        (lambda content: content + b"?", "it has more than"),
+        (lambda content: content[::-1], "its checksum"),
+    ],
+)
+def test_a_changed_shard_is_named_though_it_skips_the_cache(table, s3_bucket, harm, cause):
     storage, url = open_storage(s3_bucket), table.files()[-1]
     path = url.removeprefix(f"{s3_bucket}/")
     storage.put(path, harm(storage.read(path)))
-    with pytest.raises(sysmill.Damaged, match=f"{url}: its checksum"):
+    with pytest.raises(sysmill.Damaged, match=f"{url}: {cause}"):
         list(table.batches(1500, shuffle=False, shuffle_shards=2))
+
+
+def test_shards_of_a_manifest_without_crc32c_are_checked_too(table, s3_bucket):
+    files, storage = table.loader.files, open_storage(s3_bucket)
+    files.shards = [shard._replace(crc32c=None) for shard in files.shards]
+    run_epoch(table, shuffle=False)
+    path = table.files()[SHARDS // 2].removeprefix(f"{s3_bucket}/")
+    storage.put(path, storage.read(path)[::-1])
+    with pytest.raises(sysmill.Damaged, match="its checksum"):
+        run_epoch(table, shuffle=False)
+
+
+@pytest.mark.parametrize("limit_mb", [None, 0])
+def test_a_crc32c_does_not_do_for_a_shard_that_others_may_get(s3_bucket, tmp_path, limit_mb):
+    table = write_rows(s3_bucket, [ROWS], cache=tmp_path, cache_limit_mb=limit_mb)
+    files = table.loader.stored._files("data", ["train"])
+    files.shards = [files.shards[0]._replace(sha256="0" * 64)]
+    with pytest.raises(sysmill.Damaged, match="its checksum"):
+        files.content(0)
+
+
+def test_the_first_shards_arrive_while_a_loader_gets_ready(s3_bucket, fetched, tmp_path):
+    write_dataset(s3_bucket, program_graphs(30), per_file=3)
+    table = sysmill.open(s3_bucket, cache=tmp_path).table("functions")
+    batch, deadline, before = table.loader.batch, time.monotonic() + 60, len(fetched)
+
+    def batch_when_fetched(rows):
+        while len(fetched) == before:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return batch(rows)
+
+    table.loader.batch = batch_when_fetched
+    assert len(table.batches(2, shuffle_shards=2)[0]["row"]) == 2
 
 
 def test_threads_get_the_local_batches_from_shards_in_memory(s3_bucket, tmp_path):

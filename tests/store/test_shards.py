@@ -1,5 +1,6 @@
 import hashlib
 
+import google_crc32c
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -25,4 +26,5 @@ def test_a_full_shard_starts_another_in_every_part_and_names_follow_content(tmp_
     for entry, local in drafts:
         digest = hashlib.sha256(local.read_bytes()).hexdigest()
         assert (entry["sha256"], entry["bytes"]) == (digest, local.stat().st_size)
+        assert entry["crc32c"] == google_crc32c.value(local.read_bytes())
         assert entry["path"].startswith(f"tables/t/{entry['part']}/{entry['split']}-{digest[:32]}.")

@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 
+import google_crc32c
 import numpy as np
 import pytest
 
@@ -19,16 +20,16 @@ def write_in_pieces(path, content, direct, seed):
         at += file.write(content[at : at + size])
         assert file.tell() == at
     file.finish()
-    return file.digest.digest()
+    return file.digest.digest(), file.crc32c
 
 
 @pytest.mark.parametrize("direct", [True, False])
 @pytest.mark.parametrize("size", [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 20 * BLOCK + 513])
 def test_a_file_holds_what_was_written_however_it_was_cut_up(tmp_path, size, direct):
     content = random.Random(size).randbytes(size)
-    digest = write_in_pieces(tmp_path / "file", content, direct, size)
+    checksums = write_in_pieces(tmp_path / "file", content, direct, size)
     assert (tmp_path / "file").read_bytes() == content
-    assert digest == hashlib.sha256(content).digest()
+    assert checksums == (hashlib.sha256(content).digest(), google_crc32c.value(content))
 
 
 def test_arrays_are_written_as_their_bytes(tmp_path):

@@ -58,11 +58,14 @@ def trusted_stamp(file: File) -> str | None:
     return file.stamp if file.link or is_url(file.location) or is_settled(file.stamp) else None
 
 
-def checksum(content: Bytes) -> int:
-    """CRC32C, which is ten times as fast as SHA-256 and only has to notice an edit."""
-    import google_crc32c  # which reading a dataset does without
+def checksum(content: Bytes, so_far: int = 0) -> int:
+    """CRC32C, which is ten times as fast as SHA-256 and only has to notice a change.
 
-    return int(google_crc32c.value(content))
+    `so_far` is that of the bytes before.
+    """
+    import google_crc32c  # which reading a local dataset does without
+
+    return int(google_crc32c.extend(so_far, content))
 
 
 def _load(descriptor: int, size: int) -> Bytes:
@@ -74,7 +77,7 @@ def _load(descriptor: int, size: int) -> Bytes:
     return np.frombuffer(content, np.uint8)
 
 
-def _chunks(file: File, end: int = 0) -> Iterator[bytes]:
+def _chunks(file: File, end: int = 0) -> Iterator[memoryview]:
     from sysmill.io.objects import ObjectStorage
 
     folder, _, name = file.location.rpartition("/")

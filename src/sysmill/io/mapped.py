@@ -55,6 +55,7 @@ class Shard(NamedTuple):
     rows: int
     size: int
     sha256: str
+    crc32c: int | None = None
 
 
 Fetch: TypeAlias = Callable[[Shard, bool], Bytes]

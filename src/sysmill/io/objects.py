@@ -17,7 +17,8 @@ from sysmill.io.buckets import RETRY_S, open_bucket
 from sysmill.io.threads import in_parallel
 from sysmill.io.uploads import PART_BYTES, UploadWindow
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 256 << 10
+"""`malloc` reuses the pages of chunks this small. With 1 MB it often faults in fresh ones."""
 CREATE_PAUSES_S = (0.1, 0.5, 2, 5, 10)
 
 _uploads = UploadWindow()
@@ -56,7 +57,7 @@ class ObjectStorage(Storage):
         with to.open("wb") as file:
             file.writelines(self.chunks(path))
 
-    def chunks(self, path: str, stamp: str | None = None, end: int = 0) -> Iterator[bytes]:
+    def chunks(self, path: str, stamp: str | None = None, end: int = 0) -> Iterator[memoryview]:
         """Stream a file, or its first `end` bytes. Raise `Moved` if it lacks the given stamp.
 
         obstore resumes a broken download only early on. This goes on for as long as bytes come.
@@ -72,7 +73,7 @@ class ObjectStorage(Storage):
                 with self._failures(path):
                     for chunk in reply.stream(CHUNK_BYTES):
                         received += len(chunk)
-                        yield bytes(chunk)
+                        yield memoryview(chunk)
                 return
             except OSError:
                 if received == before:

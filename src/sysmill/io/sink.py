@@ -1,4 +1,4 @@
-"""Writing a new file in a background thread, and taking its SHA-256 on the way."""
+"""Writing a new file in a background thread, and taking its SHA-256 and CRC32C on the way."""
 
 import contextlib
 import errno
@@ -11,6 +11,10 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from sysmill.io.contents import checksum
 
 BLOCK_BYTES = 1 << 20
 BLOCKS_IN_FLIGHT = 8
@@ -27,6 +31,8 @@ class Sink(io.RawIOBase):
 
     def __init__(self, path: Path, direct: bool) -> None:
         self.digest = hashlib.sha256()
+        self.crc32c = 0
+        """Complete after `finish`."""
         self._file = path.open("wb", buffering=0)
         self._direct = direct
         self._block = _new_block()
@@ -68,6 +74,7 @@ class Sink(io.RawIOBase):
 
     def _put_block(self, block: memoryview, size: int = BLOCK_BYTES) -> None:
         left = block[:size]
+        self.crc32c = checksum(np.frombuffer(left, np.uint8), self.crc32c)
         while left:
             try:
                 fcntl.fcntl(self._file, fcntl.F_SETFL, DIRECT * self._direct)

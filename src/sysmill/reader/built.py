@@ -127,8 +127,9 @@ class TableFiles:
         return pa.concat_tables(tables).combine_chunks()
 
     def _files(self, part: str, splits: Collection[str]) -> PartFiles:
+        url = self._storage.url
         shards = [
-            Shard(self._storage.url(f["path"]), f["split"], f["rows"], f["bytes"], f["sha256"])
+            Shard(url(f["path"]), f["split"], f["rows"], f["bytes"], f["sha256"], f.get("crc32c"))
             for f in self._entry["files"]
             if f["part"] == part and f["split"] in splits
         ]

@@ -4,10 +4,14 @@ import dataclasses
 import hashlib
 import time
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from sysmill.io.cache import Cache, checksum_of, file_checksum
+from sysmill.io.contents import checksum
 from sysmill.io.inputs import Bytes
-from sysmill.io.mapped import Shard, checked_digest, require_checksum
+from sysmill.io.mapped import Shard, checked_digest, damaged, require_checksum, require_size
 from sysmill.io.paging import in_memory, map_file
 from sysmill.io.storage import Storage
 from sysmill.reader.remote import request
@@ -37,6 +41,9 @@ class RemoteShards:
     If all of a large table passed through the cache, each copy would be evicted before the next
     epoch came to it. So a shard that may skip the cache evicts no copy that has been used since
     the dataset was opened, and every epoch finds the same ones there.
+
+    Such a shard needs only its CRC32C to hold, which saves an epoch a tenth. Whatever is cached is
+    shared under the shard's SHA-256, so it must have that.
     """
 
     def __init__(self, storage: Storage, cache: Cache, opened_at: float) -> None:
@@ -59,6 +66,18 @@ class RemoteShards:
         elif (content := self._sparing_cache.add(name, shard.size, download, shard.sha256)) is None:
             self._full_until = time.time() + _FULL_S
         if content is None:
-            content = in_memory(request(storage, type(storage).read, path))
-            require_checksum(shard, hashlib.sha256(content.data).hexdigest())
+            content = in_memory(memoryview(request(storage, _read, path, shard)))
+            if not (may_skip_cache and checksum(content) == shard.crc32c):
+                require_checksum(shard, hashlib.sha256(content.data).hexdigest())
         return content
+
+
+def _read(storage: Any, path: str, shard: Shard) -> pa.Buffer:
+    # Arrow's pool reuses the pages of a released shard, where `malloc` faults in fresh ones.
+    sink = pa.FixedSizeBufferWriter(content := pa.allocate_buffer(shard.size))
+    for chunk in storage.chunks(path):
+        if sink.tell() + len(chunk) > shard.size:
+            raise damaged(shard, f"it has more than its {shard.size} bytes")
+        sink.write(chunk)
+    require_size(shard, sink.tell())
+    return content

@@ -19,13 +19,14 @@ import numpy as np
 
 from sysmill.io.mapped import PartFiles, Rows
 from sysmill.io.paging import memory_bytes
-from sysmill.io.threads import PARALLEL_REQUESTS
+from sysmill.io.threads import PARALLEL_REQUESTS, usable_cpus
 from sysmill.kinds.loader import starts_of
 from sysmill.reader import counter
 from sysmill.reader.rows import RowSampler
 
 _OPEN_SPELLS = 3
 """With one fewer the network is often idle, and an epoch of graphs takes a seventh longer."""
+_THREADS_PER_CPU = 4
 PASSING_MEMORY_SHARE = 1 / 16
 """The most that open shards take and still skip the cache. Eight ranks may share the memory."""
 
@@ -134,13 +135,13 @@ class ShardStream:
             for spell in self._opening.keys() - window:
                 wait(self._opening.pop(spell))
             self._hold({*self.order.files(self._edges[window.start], self._edges[window.stop])})
-            self._window = window
             for spell in range(needed.start, window.stop):
                 if spell not in self._opening:
                     self._opening[spell] = self._open(spell)
+            self._window = window
             if window.stop == len(self._edges) - 1:  # idle threads would keep memory of their own
                 self._threads.shutdown(wait=False)
-                self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
+                self._threads = _new_threads()
             for spell in needed:
                 wait(self._opening[spell])  # the batch that needs a file raises its error
             self._ready = needed
@@ -163,7 +164,7 @@ class ShardStream:
 
     def _forget_threads(self) -> None:
         self._opening: dict[int, list[Future[Any]]] = {}
-        self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
+        self._threads = _new_threads()
         self._callers: set[int] = set()
         self._has_stepped_back = False
         self._ready = self._window = range(0)
@@ -187,15 +188,26 @@ class ShardStream:
         return [part for part in parts if len(part) == len(self._stored.part("index"))]
 
     def _open(self, spell: int) -> list[Future[Any]]:
-        """Start to load an item of each file, so that just what the loader needs is decoded."""
-        files = self.order.files(*self._edges[spell : spell + 2])
+        """Start to load an item of each file, so that just what the loader needs is decoded.
+
+        The first load may read the whole index. Downloading meanwhile brings MLGO's first batch a
+        quarter sooner. Parquet is left to its loader, which may have a copy or want no column.
+        """
+        files, loads = self.order.files(*self._edges[spell : spell + 2]), []
+        if not self._window and not (data := self._stored.part("data")).is_parquet():
+            loads.append(self._threads.submit(data.prefetch, [*files]))
         items = self.order.items_at(np.array([[places.start] for places in files.values()]))
-        loads = [self._threads.submit(self._load, item) for item in items]
+        loads += [self._threads.submit(self._load, item) for item in items]
         return [*loads, self._threads.submit(self._spell_items, *self._edges[spell : spell + 2])]
 
     def _load(self, items: Rows) -> None:
         """As a method, this keeps an abandoned stream's files held until they are open."""
         self.order.sampler.load_unpadded(items)
+
+
+def _new_threads() -> ThreadPoolExecutor:
+    """More threads than the cores keep up with only take memory, and all finish late together."""
+    return ThreadPoolExecutor(min(PARALLEL_REQUESTS, _THREADS_PER_CPU * usable_cpus()))
 
 
 def _is_worker() -> bool:

@@ -30,6 +30,7 @@ class FileEntry(TypedDict):
     rows: int
     bytes: int
     sha256: str
+    crc32c: NotRequired[int]
 
 
 class RejectEntry(TypedDict):

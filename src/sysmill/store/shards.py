@@ -114,6 +114,7 @@ class ShardWriter:
                 "rows": rows,
                 "bytes": size,
                 "sha256": digest,
+                "crc32c": file.sink.crc32c,
             }
             self._drafts.append(Draft(entry, file.local))
 

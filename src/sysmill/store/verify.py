@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sysmill.errors import Fault
-from sysmill.io.contents import read_file
+from sysmill.io.contents import checksum, read_file
 from sysmill.io.inputs import Bytes, File
 from sysmill.io.storage import Storage
 from sysmill.io.threads import on_each_cpu
@@ -99,6 +99,8 @@ def _by_split(files: list[tuple[str, int]]) -> list[tuple[str, int]]:
 def _problem(storage: Storage, entry: FileEntry, part: Part | None) -> str | None:
     try:
         content = read_shard(storage, entry)
+        if "crc32c" in entry and checksum(content) != entry["crc32c"]:
+            return "its CRC32C is not the manifest's"
         rows = part.count_rows(content) if part else entry["rows"]
     except FileNotFoundError:
         return "it is missing"
