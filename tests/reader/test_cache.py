@@ -107,6 +107,28 @@ def test_writers_side_by_side_stay_within_the_limit(tmp_path):
     assert 100_000 < max(sizes) <= 350_000
 
 
+def test_a_copy_that_is_finished_during_a_listing_counts(tmp_path, monkeypatch):
+    is_written, is_listed, files_in = threading.Event(), threading.Event(), cache._files_in
+
+    def add(number, write=lambda draft: draft.write_bytes(bytes(100_000))):
+        Cache(tmp_path, 250_000).add(f"shards/{number:064x}", 100_000, write)
+
+    def write_and_wait(draft):
+        draft.write_bytes(bytes(100_000)), is_written.set(), is_listed.wait(60)
+
+    def list_and_wait(folder):
+        files = files_in(folder)
+        is_listed.set(), writer.join()
+        return files
+
+    add(0)
+    (writer := threading.Thread(target=add, args=(1, write_and_wait))).start()
+    assert is_written.wait(60)
+    monkeypatch.setattr(cache, "_files_in", list_and_wait)
+    add(2)
+    assert sum(path.stat().st_size for path in tmp_path.glob("shards/*")) <= 250_000
+
+
 def test_a_full_cache_is_seldom_listed_and_never_over_its_limit(tmp_path, monkeypatch):
     listings, entries = [], cache._entries
     monkeypatch.setattr(cache, "_entries", lambda folder: listings.append(1) or entries(folder))

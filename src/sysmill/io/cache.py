@@ -162,10 +162,12 @@ def _entries(cache: Path) -> dict[str, _Entry]:
             entry = entries[file.path.removesuffix(file.name) + match[1]]
             entry.paths.append(file.path)
             entry.claimed_bytes += int(match[2] or 0)
-            with contextlib.suppress(OSError):
+            try:
                 status = file.stat()
                 entry.stored_bytes += status.st_size
                 entry.last_use = max(entry.last_use, status.st_mtime)
+            except OSError:  # a draft may just have become the copy, which is not in this listing
+                entry.last_use = time.time()
     return entries
 
 
