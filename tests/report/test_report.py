@@ -15,7 +15,7 @@ from sysmill.flows.paths import views as paths
 from sysmill.kinds.registry import installed_kinds, kind_class
 from sysmill.kinds.views import blocks as views
 from sysmill.kinds.views import charts
-from sysmill.kinds.views.stats import FileNames
+from sysmill.kinds.views.stats import FileNames, TableStats
 from sysmill.mlgo import views as trajectories
 from sysmill.reader.built import BuiltDataset
 from sysmill.report import changes, page
@@ -64,6 +64,13 @@ def test_the_page_says_what_changed_and_is_the_same_each_time(out, reported):
         assert change in text
     sysmill("report", out, cwd=out.parent / "logs")
     assert (out.parent / "logs/report.html").read_text() == text
+
+
+def test_the_same_files_are_the_same_rows_though_one_manifest_has_no_crc32c(out):
+    now, before = (TableStats(BuiltDataset(out, None, None), "functions") for _ in range(2))
+    for file in before.entry["files"]:
+        del file["crc32c"]
+    assert "The rows are the same." in next(changes.blocks(now, before))
 
 
 FILE = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 2), min_size=1)

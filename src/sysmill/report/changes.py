@@ -33,7 +33,8 @@ def blocks(now: TableStats, before: TableStats) -> Iterator[Block]:
     rows += [
         (what, f"{len(names):,}: {some(names)}") for what, names in lists.items() if len(names)
     ]
-    if now.entry["files"] == before.entry["files"]:
+    paths = [[file["path"] for file in one.entry["files"]] for one in (now, before)]
+    if paths[0] == paths[1]:
         note = "The rows are the same."
     else:
         note = "" if rows else "The same inputs gave as many rows, but other files."
