@@ -1,7 +1,14 @@
 import pytest
 
 import sysmill
+from sysmill.io import mapped
 from tests.reader.graphs import program_graphs, write_dataset
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_loads():
+    """A background load that an earlier test left running would hold this one's shards."""
+    mapped._forget_pins()
 
 
 @pytest.fixture(scope="session")

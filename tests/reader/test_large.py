@@ -1,9 +1,12 @@
 """Tables with more shards than maps, and more bytes than the cache or the memory holds."""
 
 import gc
+import itertools
 import multiprocessing
 import os
+import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,7 +39,8 @@ def test_threads_read_the_same_while_files_are_released(tmp_path, monkeypatch):
 
 def test_one_batch_may_need_more_files_than_there_are_maps(tmp_path, monkeypatch):
     table = write_rows(tmp_path, [2] * 30, cache=tmp_path / "cache")
-    monkeypatch.setattr(paging, "MAX_MAPS", len(paging._maps) + 5)
+    monkeypatch.setattr(paging, "_maps", weakref.WeakValueDictionary())  # none of other tests
+    monkeypatch.setattr(paging, "MAX_MAPS", 5)
     assert table.take(range(60))["number"].tolist() == [*range(60)]
     assert len(mapped_in(tmp_path)) < 30
 
@@ -79,6 +83,29 @@ def test_an_error_that_is_kept_holds_no_later_shards(tmp_path, load):
     os.remove(broken.files()[0])
     with pytest.raises(sysmill.Damaged) as _kept_as_by_a_notebook:
         load(broken)
+    stream_and_require_released(tmp_path / "whole")
+
+
+def test_an_interrupt_in_any_call_of_a_load_holds_no_later_shards(tmp_path):
+    table, kept = write_rows(tmp_path / "a", [10], cache=tmp_path / "cache"), []
+    table.take([0])
+
+    def interrupt(frame, event, _):
+        is_ours = frame.f_globals.get("__name__", "").startswith("sysmill.")
+        if event == "call" and is_ours and next(calls) == len(kept):
+            raise KeyboardInterrupt
+
+    while True:
+        calls = itertools.count()
+        try:
+            sys.setprofile(interrupt)
+            table.take([0])
+            break
+        except KeyboardInterrupt as error:
+            kept.append(error)
+        finally:
+            sys.setprofile(None)
+    assert len(kept) > 5
     stream_and_require_released(tmp_path / "whole")
 
 

@@ -1,6 +1,7 @@
 import hashlib
 import multiprocessing
 import pickle
+import time
 
 import pytest
 
@@ -42,6 +43,7 @@ def test_a_shard_is_fetched_on_first_use_and_kept_under_its_checksum(url, tmp_pa
 @pytest.mark.parametrize("harm", [lambda b: b[:10], lambda b: bytes(len(b))])
 def test_a_cut_or_changed_copy_is_fetched_again(url, tmp_path, harm):
     expected = plain(sysmill.open(url, cache=tmp_path).table("functions")[0])
+    time.sleep(0.05)  # a file's time is coarse
     for path in cached(tmp_path).values():
         path.write_bytes(harm(path.read_bytes()))
     assert plain(sysmill.open(url, cache=tmp_path).table("functions")[0]) == expected

@@ -20,12 +20,12 @@ SHARDS, ROWS = 20, 4000
 
 
 @pytest.fixture
-def fetched(monkeypatch):
-    """The paths of the data shards that this process has downloaded, with any repeats."""
+def fetched(s3_bucket, monkeypatch):
+    """The paths of the bucket's data shards that this process has downloaded, with any repeats."""
     paths, chunks = [], ObjectStorage.chunks
 
     def noting(storage, path, *options):
-        paths.extend([path] * ("/data/" in path))
+        paths.extend([path] * ("/data/" in path and storage.location == s3_bucket))
         return chunks(storage, path, *options)
 
     monkeypatch.setattr(ObjectStorage, "chunks", noting)

@@ -65,18 +65,12 @@ Fetch: TypeAlias = Callable[[Shard, bool], Bytes]
 class Pin:
     """Holds what was released while it was the newest pin, and the pin that came next.
 
-    So a pin that outlives its load holds every later shard too. Take it only as `with Pin.newest:`,
-    since a variable would live on in the traceback of an error.
+    So a pin that outlives its load holds every later shard too. It must not be left in a variable,
+    which lives on in the traceback of an error or an interrupt.
     """
 
     newest: "Pin"
     held: tuple[Any, ...] = ()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *error: object) -> None:
-        pass
 
 
 def _forget_pins() -> None:
@@ -241,8 +235,8 @@ class PartFiles:
             self.is_overfull = self._is_over(len(self._kept), self._bytes_in_memory)
             for per_file in self._per_file:
                 per_file.complete = per_file._known[[*released]] = False
-            last, Pin.newest = Pin.newest, Pin()
-            last.held = released, Pin.newest
+            Pin.newest.held = released, Pin()
+            Pin.newest = Pin.newest.held[1]
 
     def has_room(self) -> bool:
         """Whether to open files early, which can triple what is held. A fourth is a margin."""
@@ -323,7 +317,7 @@ def damaged(shard: Shard, cause: str) -> Damaged:
 def require_size(shard: Shard, size: int) -> None:
     """Raise `Damaged` unless this is the shard's size."""
     if size != shard.size:
-        raise damaged(shard, f"it has {counted(size, 'byte')}, not {shard.size}")
+        raise damaged(shard, f"it has {counted(size, 'byte')}, not {shard.size:,}")
 
 
 def require_checksum(shard: Shard, sha256: str) -> None:

@@ -77,7 +77,7 @@ def _read(storage: Any, path: str, shard: Shard) -> pa.Buffer:
     sink = pa.FixedSizeBufferWriter(content := pa.allocate_buffer(shard.size))
     for chunk in storage.chunks(path):
         if sink.tell() + len(chunk) > shard.size:
-            raise damaged(shard, f"it has more than its {shard.size} bytes")
+            raise damaged(shard, f"it has more than its {shard.size:,} bytes")
         sink.write(chunk)
     require_size(shard, sink.tell())
     return content

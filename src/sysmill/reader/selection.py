@@ -1,7 +1,8 @@
 """Some of a loader's rows, and their records and batches. `Table` adds what users call."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,25 @@ from sysmill.errors import UsageError
 from sysmill.io.mapped import Pin, Rows, Spec
 from sysmill.kinds.loader import Batch, GraphLoader, Loader, starts_of
 from sysmill.reader.sources import Sources
+
+Load = TypeVar("Load", bound=Callable[..., Any])
+
+
+def _pinned(load: Load) -> Load:
+    """Have a load release files if too many are open, and then hold a `Pin` while it lasts."""
+
+    @functools.wraps(load)
+    def pinned_load(table: "Selection", *arguments: Any, **options: Any) -> Any:
+        for part in tuple(table.loader.stored.opened.values()):
+            if part.is_overfull:
+                part.trim()
+        try:  # not `with`, since an interrupt in `__exit__` would keep its `self`
+            _pin: Pin | None = Pin.newest
+            return load(table, *arguments, **options)
+        finally:
+            _pin = None
+
+    return cast(Load, pinned_load)
 
 
 class Selection:
@@ -41,27 +61,27 @@ class Selection:
         """Given a value for each stored row, return that of each row."""
         return values if self.selected is None else values[self.selected]
 
+    @_pinned
     def record(self, row: int) -> dict[str, Any]:
         """Return a row that is in range."""
         stored = row if self.selected is None else int(self.selected[row])
-        with self._pin():
-            return self._renumbered(self.sources.record(stored))
+        return self._renumbered(self.sources.record(stored))
 
+    @_pinned
     def load(self, rows: Rows, windows: Rows | None = None) -> Batch:
         """Return the batch of these rows, or of one window of each. They are in range."""
         stored = self.stored_rows(rows)
-        with self._pin():
-            if windows is None:
-                return self._completed(self.loader.batch(stored), rows, stored)
-            return self._completed(self.loader.windows(stored, windows), rows, stored)
+        if windows is None:
+            return self._completed(self.loader.batch(stored), rows, stored)
+        return self._completed(self.loader.windows(stored, windows), rows, stored)
 
+    @_pinned
     def load_graphs(self, rows: Rows, cuts: list[slice]) -> list[Batch]:
         """Return a batch for each slice of `rows`, from a table of graphs."""
         loader: Any = self.loader
         stored = self.stored_rows(rows)
-        with self._pin():
-            batches = zip(loader.batches(stored, cuts), cuts, strict=True)
-            return [self._completed(batch, rows[cut], stored[cut]) for batch, cut in batches]
+        batches = zip(loader.batches(stored, cuts), cuts, strict=True)
+        return [self._completed(batch, rows[cut], stored[cut]) for batch, cut in batches]
 
     def specs(self) -> dict[str, Spec]:
         """Describe each key of a batch."""
@@ -122,10 +142,3 @@ class Selection:
         rows = np.full(stored.max(initial=0) + 2, -1, np.int64)
         rows[stored] = first
         return rows
-
-    def _pin(self) -> Pin:
-        """Release files if too many are open, and return what the caller holds while it loads."""
-        for part in tuple(self.loader.stored.opened.values()):
-            if part.is_overfull:
-                part.trim()
-        return Pin.newest

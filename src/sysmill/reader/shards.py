@@ -194,8 +194,8 @@ class ShardStream:
         quarter sooner. Parquet is left to its loader, which may have a copy or want no column.
         """
         files, loads = self.order.files(*self._edges[spell : spell + 2]), []
-        if not self._window and not (data := self._stored.part("data")).is_parquet():
-            loads.append(self._threads.submit(data.prefetch, [*files]))
+        if not self._window and not self._stored.part("data").is_parquet():
+            loads.append(self._threads.submit(self._download, [*files]))
         items = self.order.items_at(np.array([[places.start] for places in files.values()]))
         loads += [self._threads.submit(self._load, item) for item in items]
         return [*loads, self._threads.submit(self._spell_items, *self._edges[spell : spell + 2])]
@@ -203,6 +203,10 @@ class ShardStream:
     def _load(self, items: Rows) -> None:
         """As a method, this keeps an abandoned stream's files held until they are open."""
         self.order.sampler.load_unpadded(items)
+
+    def _download(self, files: list[int]) -> None:
+        """A method for the same reason."""
+        self._stored.part("data").prefetch(files)
 
 
 def _new_threads() -> ThreadPoolExecutor:
