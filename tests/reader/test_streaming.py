@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import pickle
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -146,6 +147,11 @@ def test_shards_of_a_manifest_without_crc32c_are_checked_too(table, s3_bucket):
     storage.put(path, storage.read(path)[::-1])
     with pytest.raises(sysmill.Damaged, match="its checksum"):
         run_epoch(table, shuffle=False)
+
+
+def test_a_reader_without_the_crc32c_library_streams(table, s3_bucket, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "google_crc32c", None)
+    run_epoch(sysmill.open(s3_bucket, cache=tmp_path, cache_limit_mb=0).table(table.name))
 
 
 @pytest.mark.parametrize("limit_mb", [None, 0])

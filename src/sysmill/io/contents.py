@@ -63,7 +63,7 @@ def checksum(content: Bytes, so_far: int = 0) -> int:
 
     `so_far` is that of the bytes before.
     """
-    import google_crc32c  # which reading a local dataset does without
+    import google_crc32c  # which reading a dataset can do without
 
     return int(google_crc32c.extend(so_far, content))
 

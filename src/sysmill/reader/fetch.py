@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib.util
 import time
 from pathlib import Path
 from typing import Any
@@ -42,14 +43,16 @@ class RemoteShards:
     epoch came to it. So a shard that may skip the cache evicts no copy that has been used since
     the dataset was opened, and every epoch finds the same ones there.
 
-    Such a shard needs only its CRC32C to hold, which saves an epoch a tenth. Whatever is cached is
-    shared under the shard's SHA-256, so it must have that.
+    Such a shard needs only its CRC32C to hold, which saves an epoch of graphs a tenth. Whatever is
+    cached is shared under the shard's SHA-256, so it must have that.
     """
 
     def __init__(self, storage: Storage, cache: Cache, opened_at: float) -> None:
         self._storage, self._cache = storage, cache
         self._sparing_cache = dataclasses.replace(cache, spared_since=opened_at)
         self._full_until = 0.0
+        self._has_crc32c = bool(importlib.util.find_spec("google_crc32c"))
+        """An install of only the reader may lack the library."""
 
     def __call__(self, shard: Shard, may_skip_cache: bool) -> Bytes:
         storage, name = self._storage, f"shards/{checked_digest(shard)}"
@@ -67,7 +70,8 @@ class RemoteShards:
             self._full_until = time.time() + _FULL_S
         if content is None:
             content = in_memory(memoryview(request(storage, _read, path, shard)))
-            if not (may_skip_cache and checksum(content) == shard.crc32c):
+            may_use_crc32c = may_skip_cache and self._has_crc32c and shard.crc32c is not None
+            if not (may_use_crc32c and checksum(content) == shard.crc32c):
                 require_checksum(shard, hashlib.sha256(content.data).hexdigest())
         return content
 
