@@ -29,6 +29,7 @@ import sysmill
 from benchmarks.harness import Row
 from sysmill.io.storage import open_storage
 from sysmill.io.threads import in_parallel
+from sysmill.reader.fetch import read_pooled
 
 DELAY_S, AT_ONCE, RANKS, ROUNDS = 0.03, 4, 8, 5
 
@@ -90,10 +91,8 @@ def _limit(bucket: str, out: Path, size: int, at_once: int) -> float:
         table.take(data.first_row[:-1])  # which reads the index, and checks Arrow's files
 
     def download_and_decode(file: int) -> None:
-        content = pa.allocate_buffer(data.shards[file].size)  # pooled, as the reader's are
-        sink = pa.FixedSizeBufferWriter(content)
-        for chunk in storage.chunks(str(Path(data.shards[file].location).relative_to(out))):
-            sink.write(chunk)
+        shard = data.shards[file]
+        content = read_pooled(storage, str(Path(shard.location).relative_to(out)), shard)
         if data.is_parquet():
             pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
         else:

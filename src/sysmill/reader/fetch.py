@@ -69,15 +69,15 @@ class RemoteShards:
         elif (content := self._sparing_cache.add(name, shard.size, download, shard.sha256)) is None:
             self._full_until = time.time() + _FULL_S
         if content is None:
-            content = in_memory(memoryview(request(storage, _read, path, shard)))
+            content = in_memory(memoryview(request(storage, read_pooled, path, shard)))
             may_use_crc32c = may_skip_cache and self._has_crc32c and shard.crc32c is not None
             if not (may_use_crc32c and checksum(content) == shard.crc32c):
                 require_checksum(shard, hashlib.sha256(content.data).hexdigest())
         return content
 
 
-def _read(storage: Any, path: str, shard: Shard) -> pa.Buffer:
-    # Arrow's pool reuses the pages of a released shard, where `malloc` faults in fresh ones.
+def read_pooled(storage: Any, path: str, shard: Shard) -> pa.Buffer:
+    """Download into Arrow's pool, which reuses pages where `malloc` faults in fresh ones."""
     sink = pa.FixedSizeBufferWriter(content := pa.allocate_buffer(shard.size))
     for chunk in storage.chunks(path):
         if sink.tell() + len(chunk) > shard.size:
